@@ -1,0 +1,1 @@
+"""The gqa command: late fusion, training, submission and the paper's study."""

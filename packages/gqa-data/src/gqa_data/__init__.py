@@ -1,0 +1,1 @@
+"""Typed readers and writers for GQA's files."""

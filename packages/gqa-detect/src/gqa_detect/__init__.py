@@ -1,0 +1,1 @@
+"""Object, attribute and relationship detectors that write GQA scene graphs."""

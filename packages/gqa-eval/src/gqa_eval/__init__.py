@@ -1,0 +1,1 @@
+"""The official GQA metrics, with intervals and a submission check."""

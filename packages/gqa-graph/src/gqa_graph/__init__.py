@@ -1,0 +1,1 @@
+"""A reasoner that follows a question through a whole scene graph."""

@@ -1,0 +1,1 @@
+"""Streams of knowledge from scene graphs, questions and region features."""

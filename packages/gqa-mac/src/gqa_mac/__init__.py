@@ -1,0 +1,1 @@
+"""One MAC reasoning branch, as configured for GQA."""

@@ -1,0 +1,1 @@
+"""One multi-stream cross-attention branch, adapted to GQA."""

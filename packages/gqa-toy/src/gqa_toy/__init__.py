@@ -1,0 +1,1 @@
+"""A small drawn world in GQA's formats, at any size."""

@@ -1,0 +1,1 @@
+"""Tokens, GloVe and WordNet categories for GQA's labels."""
