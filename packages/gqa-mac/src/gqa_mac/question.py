@@ -1,0 +1,74 @@
+"""The question encoder: a one-layer BiLSTM that padding cannot reach.
+
+Dimensions: B questions, S words, e word vector width, d state width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gqa_mac.config import MacError
+from gqa_mac.dropout import dropout
+
+_GROUP = 32
+
+
+class QuestionEncoder(nn.Module):
+    """Two dense LSTMs in place of a packed one: packing is slow on a CPU, and its shapes change
+    with every batch, which rules out CUDA graphs."""
+
+    def __init__(
+        self,
+        width: int = 300,
+        dim: int = 512,
+        word_dropout: float = 0.2,
+        summary_dropout: float = 0.08,
+    ) -> None:
+        super().__init__()
+        if dim % 2:
+            raise MacError(f"dim is split between two directions, so it must be even, not {dim}")
+        self.ahead = nn.LSTM(width, dim // 2, batch_first=True)
+        self.back = nn.LSTM(width, dim // 2, batch_first=True)
+        self.word_dropout, self.summary_dropout = word_dropout, summary_dropout
+
+    def forward(self, embedded: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, S, e) word vectors to (B, S, d) word states and a (B, d) summary.
+
+        `mask` (B, S) is True at real words, which come first. Padding's states are zero.
+        """
+        lengths = mask.sum(1).clamp(min=1)
+        if embedded.is_cuda:
+            # Autocast would run cuDNN's LSTM in float16, which needs loss scaling.
+            with torch.autocast("cuda", enabled=False):
+                states = self._run(embedded.to(next(self.parameters()).dtype), lengths)
+        else:
+            states = self._run_by_length(embedded, lengths)
+        half = states.shape[2] // 2
+        last = states[torch.arange(len(states), device=states.device), lengths - 1, :half]
+        summary = torch.cat([last, states[:, 0, half:]], -1)
+        return states * mask[..., None], dropout(summary, self.summary_dropout, self.training)
+
+    def _run(self, embedded: Tensor, lengths: Tensor) -> Tensor:
+        embedded = dropout(embedded, self.word_dropout, self.training)
+        size, longest = embedded.shape[:2]
+        place = torch.arange(longest, device=lengths.device)
+        mirror = torch.where(place < lengths[:, None], lengths[:, None] - 1 - place, place)
+        mirror = (mirror + torch.arange(size, device=lengths.device)[:, None] * longest).flatten()
+
+        def flip(values: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, mirror).view(size, longest, -1)
+
+        return torch.cat([self.ahead(embedded)[0], flip(self.back(flip(embedded))[0])], -1)
+
+    def _run_by_length(self, embedded: Tensor, lengths: Tensor) -> Tensor:
+        """Questions of like length run together, which halves the work on real questions."""
+        order = lengths.argsort(stable=True)
+        parts = []
+        groups = min(4, -(-len(order) // _GROUP))
+        for group, words in zip(
+            order.chunk(groups), embedded.index_select(0, order).chunk(groups), strict=True
+        ):
+            longest = int(lengths[group[-1]])
+            states = self._run(words[:, :longest], lengths[group])
+            parts.append(F.pad(states, (0, 0, 0, embedded.shape[1] - longest)))
+        return torch.cat(parts).index_select(0, order.argsort())
