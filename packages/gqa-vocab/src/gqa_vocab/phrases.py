@@ -1,0 +1,20 @@
+"""Which word of a label carries its meaning."""
+
+# What follows one of these only qualifies what came before: a "cup of tea" is a cup.
+LINKS = frozenset({"of", "with", "in", "on", "for", "at"})
+CONJUNCTIONS = frozenset({"and", "or", "&"})
+
+
+def split_head(label: str) -> tuple[list[str], list[str]]:
+    """The words up to and with the head, and the words after it."""
+    words = label.split()
+    for at in range(1, len(words) - 1):
+        if words[at] in LINKS:
+            return words[:at], words[at:]
+    return words, []
+
+
+def spellings(label: str) -> list[str]:
+    """The ways in which a compound is written: `tea pot`, `teapot`, `tea-pot`."""
+    words = label.replace("-", " ").replace("_", " ").split()
+    return list(dict.fromkeys([label, " ".join(words), "-".join(words), "".join(words)]))
