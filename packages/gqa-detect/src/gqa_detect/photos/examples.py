@@ -1,0 +1,127 @@
+"""Annotated photos: checking them, resizing them and dealing them into batches.
+
+Nothing is flipped, since the features must go on to tell left from right.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from gqa_data import DataError, read_photo
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from gqa_detect.errors import DetectError
+from gqa_detect.photos.settings import PhotoSettings
+
+
+@dataclass(frozen=True, eq=False)
+class PhotoExample:
+    """A photo with its objects: `boxes` (n, 4) as x1 y1 x2 y2 in its pixels, `labels` (n,)."""
+
+    image_id: str
+    path: Path
+    boxes: NDArray[np.float32]
+    labels: NDArray[np.int64]
+
+
+class Sample(NamedTuple):
+    """An example as the network takes it: `pixels` (3, h, w) and `boxes`, both resized."""
+
+    pixels: Tensor
+    boxes: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Examples that each hold an object, with every box inside its photo and not empty."""
+
+    examples: list[PhotoExample]
+    landscape: list[bool]
+
+    def batches(self, size: int, seed: int) -> Iterator[list[PhotoExample]]:
+        """Shuffled batches without end, each of one orientation so that little is padding."""
+        waiting: dict[bool, list[PhotoExample]] = {True: [], False: []}
+        for epoch in itertools.count():
+            for index in np.random.default_rng([seed, epoch]).permutation(len(self.examples)):
+                batch = waiting[self.landscape[index]]
+                batch.append(self.examples[index])
+                if len(batch) == size:
+                    yield batch.copy()
+                    batch.clear()
+
+
+def training_set(examples: Sequence[PhotoExample], classes: int) -> TrainingSet:
+    """Clip boxes to their photos, then leave out empty boxes and photos that have none left.
+
+    A GQA photo without objects was not annotated, so it must not be learned as background.
+    """
+    kept, landscape = [], []
+    for example in examples:
+        if len(example.labels) == len(example.boxes) == 0:
+            continue
+        _check(example, classes)
+        width, height = _photo_size(example)
+        boxes = clip_boxes(example.boxes, width, height)
+        solid = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        if solid.any():
+            labels = example.labels[solid].astype(np.int64)
+            kept.append(PhotoExample(example.image_id, example.path, boxes[solid], labels))
+            landscape.append(width >= height)
+    if not kept:
+        raise DetectError(f"none of the {len(examples)} training photos has a box to learn from")
+    return TrainingSet(kept, landscape)
+
+
+def clip_boxes(boxes: NDArray[np.float32], width: int, height: int) -> NDArray[np.float32]:
+    """A copy inside the photo, in which a box that is outside or inverted has no size."""
+    clipped = np.clip(boxes, 0, [width, height, width, height]).astype(np.float32)
+    clipped[:, 2:] = np.maximum(clipped[:, 2:], clipped[:, :2])
+    return clipped
+
+
+def resize(photo: NDArray[np.uint8], settings: PhotoSettings) -> tuple[Tensor, Tensor]:
+    """The network's uint8 (3, h, w) input, and the (4,) factor that takes boxes there."""
+    height, width = photo.shape[:2]
+    ratio = min(settings.short_side / min(width, height), settings.long_side / max(width, height))
+    size = max(1, round(width * ratio)), max(1, round(height * ratio))
+    pixels = np.array(Image.fromarray(photo).resize(size, Image.Resampling.BILINEAR))
+    scale = torch.tensor([size[0] / width, size[1] / height] * 2)
+    return torch.from_numpy(pixels).permute(2, 0, 1), scale
+
+
+def load_sample(example: PhotoExample, settings: PhotoSettings) -> Sample:
+    try:
+        # Boxes were drawn on the pixels as stored, so EXIF rotation would move objects off them.
+        photo = read_photo(example.path, upright=False)
+    except DataError as error:
+        raise DetectError(str(error)) from error
+    pixels, scale = resize(photo, settings)
+    return Sample(pixels, torch.from_numpy(example.boxes) * scale, torch.from_numpy(example.labels))
+
+
+def _check(example: PhotoExample, classes: int) -> None:
+    boxes, labels = example.boxes, example.labels
+    if labels.ndim != 1 or boxes.shape != (len(labels), 4):
+        problem = f"boxes of shape {boxes.shape} do not match labels of shape {labels.shape}"
+    elif not np.isfinite(boxes).all():
+        problem = "a box is not finite"
+    elif labels.min() < 0 or labels.max() >= classes:
+        problem = f"a label is not an index into the {classes} names"
+    else:
+        return
+    raise DetectError(f"image {example.image_id}: {problem}")
+
+
+def _photo_size(example: PhotoExample) -> tuple[int, int]:
+    try:
+        with Image.open(example.path) as image:
+            return image.size
+    except (OSError, Image.DecompressionBombError) as error:
+        raise DetectError(f"image {example.image_id}: cannot read its photo: {error}") from error
