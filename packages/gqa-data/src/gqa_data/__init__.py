@@ -1,1 +1,85 @@
-"""Typed readers and writers for GQA's files."""
+"""Typed, streaming readers and writers for GQA's files."""
+
+from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artifact, unpack_strings
+from gqa_data.atomic import atomic_path
+from gqa_data.errors import DataError
+from gqa_data.features import ObjectFeatures, write_object_features
+from gqa_data.fingerprints import fingerprint
+from gqa_data.folder import DataFolder
+from gqa_data.json_reading import iter_json_array
+from gqa_data.limits import (
+    MAX_NESTING,
+    MAX_OBJECTS,
+    MAX_PHOTO_PIXELS,
+    MAX_QUESTION_CHARS,
+    MAX_RECORD_BYTES,
+)
+from gqa_data.photos import read_photo
+from gqa_data.predictions import prediction_form, read_predictions, write_predictions
+from gqa_data.questions import read_examples, read_question_texts, read_questions, write_questions
+from gqa_data.records import (
+    Annotations,
+    Choices,
+    Example,
+    Groups,
+    Question,
+    QuestionText,
+    Regions,
+    Relation,
+    SceneGraph,
+    SceneObject,
+    Step,
+    Types,
+)
+from gqa_data.scene_graphs import iter_scene_graphs, read_scene_graphs, write_scene_graphs
+from gqa_data.scoring_files import iter_attentions, iter_choices, read_ids, write_attentions
+from gqa_data.shards import Source, source_files
+
+__all__ = [
+    "MAX_NESTING",
+    "MAX_OBJECTS",
+    "MAX_PHOTO_PIXELS",
+    "MAX_QUESTION_CHARS",
+    "MAX_RECORD_BYTES",
+    "Annotations",
+    "Artifact",
+    "Choices",
+    "DataError",
+    "DataFolder",
+    "Example",
+    "Groups",
+    "ObjectFeatures",
+    "Question",
+    "QuestionText",
+    "Regions",
+    "Relation",
+    "SceneGraph",
+    "SceneObject",
+    "Source",
+    "Step",
+    "Types",
+    "atomic_path",
+    "fingerprint",
+    "iter_attentions",
+    "iter_choices",
+    "iter_json_array",
+    "iter_scene_graphs",
+    "open_artifact",
+    "pack_strings",
+    "prediction_form",
+    "read_examples",
+    "read_ids",
+    "read_photo",
+    "read_predictions",
+    "read_question_texts",
+    "read_questions",
+    "read_scene_graphs",
+    "save_artifact",
+    "source_files",
+    "unpack_strings",
+    "write_attentions",
+    "write_object_features",
+    "write_predictions",
+    "write_questions",
+    "write_scene_graphs",
+]

@@ -1,0 +1,39 @@
+"""The package's error, and plain words for a file that is not what was asked for."""
+
+from pathlib import Path
+
+_SIGNATURES = (
+    (b"version https://git-lfs", "is a Git LFS pointer, not the data: run `git lfs pull`"),
+    (b"PK\x03\x04", "is a zip archive: unpack it first"),
+    (b"\x1f\x8b", "is a gzip archive: unpack it first"),
+    ((b"\xff\xfe", b"\xfe\xff"), "is UTF-16 or UTF-32 text: save it as UTF-8"),
+    ((b"<!DOCTYPE", b"<!doctype", b"<html"), "is a web page, not the data: download it again"),
+)
+
+
+class DataError(ValueError):
+    """Input that cannot be used. One line: the file, the record and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.splitlines()))
+
+
+def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise DataError(f"{path}: is a folder; give a file")
+    if not path.exists():
+        raise DataError(f"{path}: no such file; check the path")
+    if not path.is_file():
+        raise DataError(f"{path}: is a pipe or a device; save the data to a file first")
+
+
+def unreadable(path: Path, otherwise: str) -> DataError:
+    """Explain a file that failed to open: by what it really is, or else by `otherwise`."""
+    with path.open("rb") as file:
+        head = file.read(32)
+    if not head:
+        return DataError(f"{path}: is empty; download or write it again")
+    for signature, explanation in _SIGNATURES:
+        if head.startswith(signature):
+            return DataError(f"{path}: {explanation}")
+    return DataError(f"{path}: {otherwise}")

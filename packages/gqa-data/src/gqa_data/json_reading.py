@@ -1,0 +1,188 @@
+"""Streams the records of a JSON object or array of any size, at the speed of msgspec.
+
+The file is read in blocks. Each is cut between two records, wrapped in the file's own brackets and
+decoded whole. A cut inside a record or a string leaves text that cannot parse, so a cut that
+decodes is proven right; that allows a cheap guess, with an exact scan behind it.
+"""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+import numpy as np
+
+from gqa_data.errors import DataError, require_file, unreadable
+from gqa_data.json_cuts import guess_cut, scan
+from gqa_data.limits import MAX_NESTING, MAX_RECORD_BYTES
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 2**19
+_CLOSING = {b"{": b"}", b"[": b"]"}
+_FAILURES = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class _Slot:
+    """Stands in for a key. No two are equal, so a repeated key cannot hide an earlier record."""
+
+    __slots__ = ()
+
+
+def opening(path: Path, what: str) -> bytes:
+    """The bracket that a JSON file starts with."""
+    require_file(path)
+    with path.open("rb") as file:
+        return _enter(file, path, what)
+
+
+def iter_json_array(path: str | Path, item: type[T], what: str) -> Iterator[T]:
+    """Stream the items of a JSON array, checked as `item`. `what` names the content in errors."""
+    decoder = msgspec.json.Decoder(list[item])  # type: ignore[valid-type]
+    count = 0
+
+    def locate(error: Exception) -> str:
+        index = re.search(r"`\$\[(\d+)\]", str(error))
+        return f"record {count + int(index[1]) + 1}" if index else f"after record {count}"
+
+    for items in _blocks(Path(path), b"[", what, decoder.decode, locate):
+        count += len(items)
+        yield from items
+
+
+def object_blocks(path: Path, value: type[T], what: str) -> Iterator[tuple[list[str], list[T]]]:
+    """Stream a JSON object as (keys, values), a block at a time, repeated keys included."""
+    keys: list[str] = []
+
+    def note_key(_: type, key: str) -> _Slot:
+        keys.append(key)
+        return _Slot()
+
+    decoder = msgspec.json.Decoder(dict[_Slot, value], dec_hook=note_key)  # type: ignore[valid-type]
+
+    def decode(text: bytes) -> list[T]:
+        keys.clear()
+        return list(decoder.decode(text).values())
+
+    def locate(_: Exception) -> str:
+        return f"record {keys[-1][:80]!r}" if keys else "a record"
+
+    for values in _blocks(path, b"{", what, decode, locate):
+        yield keys.copy(), values
+
+
+def iter_json_object(path: Path, value: type[T], what: str) -> Iterator[tuple[str, T]]:
+    """Stream a JSON object's members. A repeated key is an error, raised at the end."""
+    for keys, values in without_repeats(path, lambda: object_blocks(path, value, what)):
+        yield from zip(keys, values, strict=True)
+
+
+def without_repeats(
+    path: Path, read: Callable[[], Iterator[tuple[list[str], T]]]
+) -> Iterator[tuple[list[str], T]]:
+    """Pass on the blocks of `read()`, then refuse repeated ids, holding 8 bytes for each id."""
+    parts = [np.empty(0, dtype=np.int64)]
+    for ids, records in read():
+        parts.append(np.fromiter(map(hash, ids), dtype=np.int64, count=len(ids)))
+        yield ids, records
+    hashes = np.concatenate(parts)
+    parts.clear()
+    hashes.sort()
+    suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+    if suspects:  # Equal hashes prove nothing, so look at those ids again.
+        counts = Counter(key for ids, _ in read() for key in ids if hash(key) in suspects)
+        for key, count in counts.items():
+            if count > 1:
+                raise DataError(f"{path}: id {key!r} appears {count} times; keep one record for it")
+
+
+def _enter(file: BinaryIO, path: Path, what: str) -> bytes:
+    """Move past the opening bracket, and return it."""
+    head = file.read(4096)
+    content = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if content[:1] not in _CLOSING:
+        raise unreadable(path, f"is not JSON (it starts with {content[:16]!r}); expected {what}")
+    if content[1:2] == b"\0":
+        raise DataError(f"{path}: is UTF-16 or UTF-32 text: save it as UTF-8")
+    file.seek(len(head) - len(content) + 1)
+    return content[:1]
+
+
+def _blocks(
+    path: Path,
+    bracket: bytes,
+    what: str,
+    decode: Callable[[bytes], list[Any]],
+    locate: Callable[[Exception], str],
+) -> Iterator[list[Any]]:
+    require_file(path)
+    closing = _CLOSING[bracket]
+    too_deep = f"{path}: JSON is nested more than {MAX_NESTING} deep; expected {what}"
+    with path.open("rb") as file:
+        if _enter(file, path, what) != bracket:
+            found = "array" if bracket == b"{" else "object"
+            raise DataError(f"{path}: holds a JSON {found}; expected {what}")
+        text, started = b"", False
+        while more := file.read(max(BLOCK_BYTES, len(text))):
+            text += more
+            if started and (cut := guess_cut(text)):
+                try:
+                    records = decode(b"".join((bracket, memoryview(text)[:cut], closing)))
+                except _FAILURES:
+                    records = []  # A wrong guess or a bad record: the scan tells which.
+                if records:
+                    yield records
+                    text = text[cut + 1 :]
+                    if file.peek(1):
+                        continue
+            shape = scan(text)
+            if shape.depth > MAX_NESTING:
+                raise DataError(too_deep)
+            stop = shape.cut if shape.end is None else shape.end
+            if stop is None:
+                if len(text) > MAX_RECORD_BYTES:
+                    limit = MAX_RECORD_BYTES // 2**20
+                    raise DataError(f"{path}: one record is over {limit} MiB; expected {what}")
+                continue
+            offset = file.tell() - len(text)
+            last = closing if shape.end is None else text[stop : stop + 1]
+            try:
+                records = decode(bracket + text[:stop] + last)
+            except _FAILURES as error:
+                raise _explain(error, path, locate(error), offset, what) from error
+            if not records and (started or shape.end is None):
+                raise DataError(f"{path}: JSON has a stray comma near byte {offset}; remove it")
+            text, started = text[stop + 1 :], True
+            if shape.end is not None:
+                _require_end(file, text, path, what)
+                yield records
+                return
+            yield records
+        raise DataError(
+            f"{path}: JSON is truncated: it ends after {file.tell():,} bytes with a bracket or "
+            "quote still open; download or write it again"
+        )
+
+
+def _require_end(file: BinaryIO, rest: bytes, path: Path, what: str) -> None:
+    while not rest.strip():
+        if not (rest := file.read(BLOCK_BYTES)):
+            return
+    raise DataError(
+        f"{path}: more text follows the end of the JSON, at byte "
+        f"{file.tell() - len(rest.lstrip())}; expected one JSON value, {what}"
+    )
+
+
+def _explain(error: Exception, path: Path, record: str, offset: int, what: str) -> DataError:
+    if isinstance(error, UnicodeDecodeError):
+        return DataError(f"{path}: {record} is not UTF-8 text; save the file as UTF-8")
+    if isinstance(error, msgspec.ValidationError):
+        reason = re.sub(r"`\$\[[^\]]*\]\.?", "`", str(error)).removesuffix(" - at ``")
+        return DataError(f"{path}: {record}: {reason}; expected {what}")
+    # msgspec counts from the bracket that we put before the block.
+    reason = re.sub(r"byte (\d+)", lambda at: f"byte {offset + int(at[1]) - 1}", str(error))
+    return DataError(f"{path}: {reason}, near {record}; mend the file or write it again")

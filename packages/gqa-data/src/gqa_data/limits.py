@@ -1,0 +1,7 @@
+"""Sizes past which input is refused. Each is well above anything in GQA."""
+
+MAX_QUESTION_CHARS = 1_000
+MAX_OBJECTS = 1_000
+MAX_NESTING = 64
+MAX_RECORD_BYTES = 64 * 2**20
+MAX_PHOTO_PIXELS = 80_000_000

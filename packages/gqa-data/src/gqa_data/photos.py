@@ -1,0 +1,42 @@
+"""Photos as RGB arrays."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gqa_data.errors import DataError, require_file, unreadable
+from gqa_data.limits import MAX_PHOTO_PIXELS
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+
+
+def read_photo(path: str | Path, *, upright: bool) -> NDArray[np.uint8]:
+    """A photo as (height, width, 3) RGB, with anything transparent laid on white.
+
+    `upright` applies the EXIF rotation. That is right for a user's photo, and wrong for an
+    annotated one, whose boxes refer to the pixels as stored.
+    """
+    from PIL import Image, ImageOps
+
+    path = Path(path)
+    require_file(path)
+    too_large = f"{path}: is over the limit of {MAX_PHOTO_PIXELS:,} pixels; scale it down"
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+            if file.width * file.height > MAX_PHOTO_PIXELS:
+                raise Image.DecompressionBombError
+            image = ImageOps.exif_transpose(file) if upright else file
+            if image.mode.startswith("I;16"):  # Pillow would clip these at 255, not scale them.
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.has_transparency_data:
+                white = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(white, image.convert("RGBA"))
+            return np.array(image.convert("RGB"), dtype=np.uint8)
+    except Image.DecompressionBombError as error:
+        raise DataError(too_large) from error
+    except Image.UnidentifiedImageError as error:
+        raise unreadable(path, "is not a photo that can be read; save it as JPEG or PNG") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise unreadable(path, f"is a damaged photo ({error}); copy it again") from error
