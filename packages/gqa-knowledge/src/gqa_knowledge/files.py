@@ -1,0 +1,18 @@
+"""The version of this package's files, and the one way they are opened."""
+
+from pathlib import Path
+
+from gqa_data import Artifact, DataError, open_artifact
+
+from gqa_knowledge.errors import KnowledgeError
+
+# Caches key on this: bump it when a layout changes, or when the same input gives other rows.
+FORMAT_VERSION = 1
+
+
+def open_file(path: Path | str, kind: str) -> Artifact:
+    """Memory-map a file of the given kind, refusing other kinds and versions."""
+    try:
+        return open_artifact(Path(path), kind, FORMAT_VERSION)
+    except DataError as error:
+        raise KnowledgeError(str(error)) from error

@@ -1,0 +1,160 @@
+"""Reads batches of region features straight from their shards into the caller's buffer.
+
+Pages of a memory map stay in the resident set once touched, so an epoch would grow it to the size
+of the store. A positioned read leaves them in the kernel's cache, and copies just once.
+"""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gqa_data import unpack_strings
+from numpy.typing import ArrayLike, NDArray
+
+from gqa_knowledge.errors import KnowledgeError
+from gqa_knowledge.files import open_file
+from gqa_knowledge.region_writer import INDEX_FILE, INDEX_KIND, SHARD_KIND, shard_file
+from gqa_knowledge.streams import offsets_of
+
+_BYTES_PER_THREAD = 4 * 2**20  # a smaller share is copied before a thread has paid for itself
+
+
+class _Shard(NamedTuple):
+    path: Path
+    stamp: tuple[int, int]  # size and time of change when the store was opened
+    starts: dict[str, int]  # each tensor's first byte in the file
+
+
+class RegionStore:
+    """The folder that `write_regions` wrote. Images are numbered as in `image_ids`.
+
+    It holds no open file, so threads and forked or spawned workers can share it.
+
+    Args:
+        threads: The most threads that one large `gather` reads with.
+    """
+
+    def __init__(self, folder: Path | str, *, threads: int = 4) -> None:
+        if threads < 1:
+            raise KnowledgeError(f"threads must be 1 or more, not {threads}")
+        self.folder = Path(folder).absolute()
+        if not (self.folder / INDEX_FILE).is_file():
+            raise KnowledgeError(f"{folder} is not a region store: it has no {INDEX_FILE}")
+        index = open_file(self.folder / INDEX_FILE, INDEX_KIND)
+        self.image_ids: list[str] = unpack_strings(index.arrays["image_ids"])
+        self.dim: int = index.meta["dim"]
+        self.counts: NDArray[np.int64] = np.array(index.arrays["counts"])
+        self.counts.flags.writeable = False
+        self._threads = threads
+        self._shard_of = np.array(index.arrays["shards"])
+        offsets = offsets_of(self.counts)
+        bounds = offsets[self._shard_of.searchsorted(np.arange(self._shard_of[-1] + 2))]
+        self._first_row = offsets[:-1] - bounds[self._shard_of]
+        self._shards = [self._open(*shard) for shard in enumerate(np.diff(bounds).tolist())]
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    def gather(
+        self, images: ArrayLike, out: NDArray[np.float16] | None = None
+    ) -> NDArray[np.float16]:
+        """The images' features, one image after another: (counts[images].sum(), dim).
+
+        Given `out`, which may be longer, the result is its first rows and the rest is untouched.
+        """
+        images = self._checked(images)
+        rows = int(self.counts[images].sum())
+        if out is None:
+            out = np.empty((rows, self.dim), np.float16)
+        elif out.dtype != np.float16 or out.shape[1:] != (self.dim,) or len(out) < rows:
+            raise KnowledgeError(
+                f"out must be float16 of shape (at least {rows}, {self.dim}), "
+                f"not {out.dtype} of shape {out.shape}"
+            )
+        elif not (out.flags.c_contiguous and out.flags.writeable):
+            raise KnowledgeError("out must be contiguous and writable")
+        self._read("features", images, out[:rows])
+        return out[:rows]
+
+    def gather_boxes(self, images: ArrayLike) -> NDArray[np.float32]:
+        """x1, y1, x2, y2 within [0, 1] for each row of `gather(images)`."""
+        images = self._checked(images)
+        out = np.empty((int(self.counts[images].sum()), 4), np.float32)
+        self._read("boxes", images, out)
+        return out
+
+    def boxes(self, image: int) -> NDArray[np.float32]:
+        """One image's boxes: (n, 4)."""
+        return self.gather_boxes([image])
+
+    def _open(self, number: int, rows: int) -> _Shard:
+        path = shard_file(self.folder, number)
+        if not path.is_file():
+            raise KnowledgeError(f"{path} is missing; write the region store again")
+        shard = open_file(path, SHARD_KIND)
+        if shard.meta["shard"] != number or shard.arrays["features"].shape != (rows, self.dim):
+            raise KnowledgeError(f"{path} does not match its index; write the region store again")
+        # safetensors: the header's length in 8 bytes, the header, then the tensors it locates.
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(length))
+            starts = {name: 8 + length + header[name]["data_offsets"][0] for name in shard.arrays}
+            return _Shard(path, _stamp(file.fileno()), starts)
+
+    def _checked(self, images: ArrayLike) -> NDArray[np.int64]:
+        numbers = np.asarray(images)
+        if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise KnowledgeError(
+                "images must be a flat array of positions in image_ids, "
+                f"not {numbers.dtype} of shape {numbers.shape}"
+            )
+        if len(outside := numbers[(numbers < 0) | (numbers >= len(self))]):
+            raise KnowledgeError(f"there is no image {outside[0]} in a store of {len(self)}")
+        return numbers.astype(np.int64, copy=False)
+
+    def _read(self, tensor: str, images: NDArray[np.int64], out: NDArray[Any]) -> None:
+        if not out.size:
+            return
+        row_bytes = out.shape[1] * out.itemsize
+        edges = offsets_of(self.counts[images]) * row_bytes
+        reads = np.stack(
+            [self._shard_of[images], self._first_row[images] * row_bytes, edges[:-1], edges[1:]], 1
+        )[np.argsort(images)]  # in the order of the files, so that each is opened once
+        target = out.data.cast("B")
+        threads = min(self._threads, out.nbytes // _BYTES_PER_THREAD)
+        if threads <= 1:
+            self._copy(tensor, reads, target)
+            return
+        with ThreadPoolExecutor(threads - 1) as pool:
+            own, *others = np.array_split(reads, threads)
+            jobs = [pool.submit(self._copy, tensor, share, target) for share in others]
+            self._copy(tensor, own, target)
+            for job in jobs:
+                job.result()
+
+    def _copy(self, tensor: str, reads: NDArray[np.int64], target: memoryview) -> None:
+        """Each read is a shard, a byte within its tensor, and a start and an end in `target`."""
+        for number, group in groupby(reads.tolist(), itemgetter(0)):
+            shard = self._shards[number]
+            descriptor = os.open(shard.path, os.O_RDONLY)
+            try:
+                if _stamp(descriptor) != shard.stamp:
+                    raise KnowledgeError(f"{shard.path} has changed; open the region store again")
+                for _, position, start, end in group:
+                    position += shard.starts[tensor]
+                    while start < end:  # a read may return less than was asked for
+                        if not (got := os.preadv(descriptor, [target[start:end]], position)):
+                            raise KnowledgeError(f"{shard.path} is cut short; write it again")
+                        position, start = position + got, start + got
+            finally:
+                os.close(descriptor)
+
+
+def _stamp(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
