@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from gqa_detect.errors import DetectError
 
 BackboneName = Literal["resnet18", "resnet50", "resnext101_64x4d"]
 
+_BACKBONES = get_args(BackboneName)
 _POSITIVE = (
     "short_side", "long_side", "channels", "dim", "pool_size", "smallest_anchor", "proposals",
     "sampled_regions", "max_detections", "epochs", "max_steps", "batch_size", "learning_rate",
@@ -67,6 +68,9 @@ class PhotoSettings:
             if not 0 < getattr(self, name) < math.inf:
                 raise DetectError(f"photo setting {name} is {getattr(self, name)}; it must be > 0")
         rules = {
+            f"backbone must be one of {_BACKBONES}": self.backbone in _BACKBONES,
+            "optimizer must be 'adamw' or 'sgd'": self.optimizer in ("adamw", "sgd"),
+            "precision must be 'auto' or 'float32'": self.precision in ("auto", "float32"),
             "frozen_stages must be from 0 to 5": 0 <= self.frozen_stages <= 5,
             "long_side must not be below short_side": self.long_side >= self.short_side,
             "min_score must be from 0 to 1": 0 <= self.min_score <= 1,

@@ -40,7 +40,7 @@ def train_photo_detector(
     given, out = list(examples), Path(out)
     data = training_set(given, len(names))
     weights = weights_file(settings)
-    key = fingerprint(_digest(data), list(names), settings.portable(), seed)
+    key = fingerprint(_digest(data, weights), list(names), settings.portable(), seed)
     checkpoint = Path(checkpoints or out) / f"checkpoint-{key}.safetensors"
     boxes = sum(len(example.labels) for example in data.examples)
     record = {
@@ -62,9 +62,10 @@ def train_photo_detector(
     return detector
 
 
-def _digest(data: TrainingSet) -> str:
-    # A photo counts by its size in bytes: hashing all of GQA's would read 20 GB at every start.
-    digest = hashlib.sha256()
+def _digest(data: TrainingSet, weights: Path | None) -> str:
+    # No location or time goes in, so that machines agree. A photo counts by its size in bytes:
+    # hashing all of GQA's would read 20 GB at every start.
+    digest = hashlib.sha256(weights.read_bytes() if weights else b"")
     for example in data.examples:
         digest.update(f"{example.image_id} {example.path.stat().st_size} ".encode())
         digest.update(example.boxes.tobytes() + example.labels.tobytes())
