@@ -1,0 +1,192 @@
+"""One MS-CA branch: the rows of one stream and an encoded question in, answer logits out.
+
+Dimensions: B questions, I images, R rows of all images, N rows of one image, S words, d width,
+P positions of all buckets, padding included.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gqa_msca.buckets import plan, restore
+from gqa_msca.config import MscaConfig, MscaError
+from gqa_msca.fusion import Fusion
+from gqa_msca.recurrent import ContextEncoder, mirror
+
+# (B, S, width) vectors and a (B, S) mask, to (B, S, d) states and a (B, d) summary.
+Encoder = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+class Encoded(NamedTuple):
+    """The rows of some images, ready for any number of questions."""
+
+    states: Tensor  # (P, d)
+    starts: Tensor  # (I,): where each image's states begin
+    counts: Tensor  # (I,): its rows; with none it still has one state, the learned row's
+
+
+class Output(NamedTuple):
+    logits: Tensor  # (B, answers)
+    word_attention: Tensor | None  # (B, 1, S)
+    row_attention: Tensor | None  # (B, 1, N); all zero for an image without rows
+
+
+class MscaBranch(nn.Module):
+    """A reconstruction of TVQA's stream for an answer vocabulary.
+
+    Matching is a bare dot product, so questions and rows should pass through the same encoder.
+    Pass the questions' as `encoder`, or encode the questions with `branch.encoder`. An encoder
+    that is passed in stays its owner's: it is not among this module's parameters or state, and
+    `to`, `train` and `eval` do not reach it.
+    """
+
+    encoder: Encoder
+
+    def __init__(self, config: MscaConfig, encoder: Encoder | None = None) -> None:
+        super().__init__()
+        self.config, dim = config, config.dim
+        if encoder is None:
+            width = config.word_width if config.frames else config.row_width
+            self.encoder = ContextEncoder(width, dim)
+        else:
+            # Unregistered, or each branch would list the same weights, which safetensors refuses.
+            object.__setattr__(self, "encoder", encoder)
+        self.empty = nn.Parameter(torch.randn(config.row_width) * config.row_width**-0.5)
+        self.stem = nn.Linear(config.row_width, config.word_width) if config.frames else None
+        fusion_dim = config.fusion_dim or dim
+        self.fusion = Fusion(dim, fusion_dim)
+        width = 2 * fusion_dim + (dim if config.question_summary else 0)
+        self.hidden = nn.Linear(width, config.classifier_dim) if config.classifier_dim else None
+        self.out = nn.Linear(config.classifier_dim or width, config.answers)
+
+    def encode(self, rows: Tensor, counts: Tensor, *, room: int | None = None) -> Encoded:
+        """`rows` (R, row_width) holds image after image, `counts` (I,) how many each has.
+
+        Rows past the counts are ignored. So is `room`: `config.max_rows` fixes shapes here.
+        """
+        self._check_rows(rows, counts)
+        counts = counts.to(rows.device)
+        first = counts.cumsum(0) - counts
+        if self.config.max_rows:
+            counts = counts.clamp(max=self.config.max_rows)
+        buckets = plan(counts.clamp(min=1), self.config.max_rows)
+
+        # One gather for all buckets, as each would fill a gradient the size of `rows`.
+        index = []
+        for bucket in buckets:
+            places, members = bucket.places().T, bucket.members[:, None]
+            real = places < counts[members]
+            index.append(torch.where(real, first[members] + places, len(rows)).flatten())
+        padded = torch.cat([rows.to(self.empty.dtype), self.empty[None]])
+        padded = padded.index_select(0, torch.cat(index))
+        if self.stem is not None:
+            padded = F.normalize(padded, dim=1)
+            padded = self.stem(F.dropout(padded, self.config.frame_dropout, self.training)).tanh()
+
+        states, starts, done = [], [], 0
+        for bucket, part in zip(buckets, padded.split([b.size for b in buckets]), strict=True):
+            mask = bucket.lengths[:, None] > bucket.places().T
+            states.append(self.encoder(part.unflatten(0, mask.shape), mask)[0].flatten(0, 1))
+            starts.append(torch.arange(done, done + bucket.size, bucket.steps, device=rows.device))
+            done += bucket.size
+        if (width := states[0].shape[1]) != self.config.dim:
+            raise MscaError(f"the encoder's states are {width} wide, but dim is {self.config.dim}")
+        return Encoded(torch.cat(states), restore(starts, buckets), counts)
+
+    def reason(
+        self,
+        words: Tensor,
+        word_mask: Tensor,
+        summary: Tensor,
+        encoded: Encoded,
+        image: Tensor | None = None,
+        *,
+        room: int | None = None,
+        attend: int = 0,
+    ) -> Output:
+        """`words` (B, S, d) and `summary` (B, d) are the encoded questions; `word_mask` (B, S) is
+        True at real words. Question b is about image `image[b]`, or image b without `image`.
+
+        With `attend` above zero, attention comes back too, over that many rows. `room` is ignored.
+        """
+        states, starts, counts = encoded
+        if image is not None:
+            starts, counts = starts[image], counts[image]
+        self._check_questions(words, word_mask, summary, len(counts))
+        buckets = plan(counts.clamp(min=1), self.config.max_rows)
+
+        index = []
+        for bucket in buckets:
+            places = torch.minimum(bucket.places(), bucket.lengths - 1)
+            for order in (places, mirror(places, bucket.lengths)):
+                index.append((starts[bucket.members] + order).flatten())
+        contexts = states.index_select(0, torch.cat(index)).split([len(part) for part in index])
+        words = words.masked_fill(~word_mask[..., None], 0).to(states.dtype)
+        fused = [
+            self.fusion(
+                context.view(bucket.steps, -1, self.config.dim),
+                mirrored.view(bucket.steps, -1, self.config.dim),
+                bucket,
+                words.index_select(0, bucket.members),
+                word_mask[bucket.members],
+            )
+            for bucket, context, mirrored in zip(
+                buckets, contexts[::2], contexts[1::2], strict=True
+            )
+        ]
+
+        logits = self._answer(restore([part.pooled for part in fused], buckets), summary)
+        if attend <= 0:
+            return Output(logits, None, None)
+        attention = [part.attention() for part in fused]
+        word_attention = restore([weights for weights, _ in attention], buckets) * word_mask
+        wins = [F.pad(wins, (0, attend - wins.shape[1])) for _, wins in attention]
+        row_attention = restore(wins, buckets) * (counts > 0)[:, None]
+        return Output(logits, word_attention[:, None], row_attention[:, None])
+
+    def forward(
+        self, words: Tensor, word_mask: Tensor, summary: Tensor, rows: Tensor, row_mask: Tensor
+    ) -> Output:
+        """`reason` for padded `rows` (B, N, row_width); `row_mask` (B, N) is True at real rows."""
+        if row_mask.dtype != torch.bool or row_mask.shape != rows.shape[:-1]:
+            raise MscaError(f"row_mask must be bool of shape {tuple(rows.shape[:-1])}")
+        encoded = self.encode(rows[row_mask], row_mask.sum(1))
+        output = self.reason(words, word_mask, summary, encoded, attend=max(rows.shape[1], 1))
+        assert output.row_attention is not None
+        rank = (row_mask.cumsum(1) - 1).clamp(min=0)[:, None]
+        return output._replace(
+            row_attention=output.row_attention.gather(2, rank) * row_mask[:, None]
+        )
+
+    def _answer(self, pooled: Tensor, summary: Tensor) -> Tensor:
+        if self.config.question_summary:
+            pooled = torch.cat([pooled, summary], -1)
+        if self.hidden is not None:
+            pooled = self.hidden(pooled).relu()
+        logits: Tensor = self.out(pooled)
+        return logits
+
+    def _check_rows(self, rows: Tensor, counts: Tensor) -> None:
+        if rows.ndim != 2 or rows.shape[1] != self.config.row_width:
+            raise MscaError(f"rows must be (R, {self.config.row_width}), not {tuple(rows.shape)}")
+        if counts.ndim != 1 or not len(counts):
+            raise MscaError(f"counts must list one or more images, not be {tuple(counts.shape)}")
+        # Reading the values on a GPU would stall it.
+        if counts.is_cpu and (counts.min() < 0 or counts.sum() > len(rows)):
+            raise MscaError(
+                f"counts must be 0 or more and fit the {len(rows)} rows, "
+                f"but the least is {int(counts.min())} and they add up to {int(counts.sum())}"
+            )
+
+    def _check_questions(self, words: Tensor, mask: Tensor, summary: Tensor, size: int) -> None:
+        dim = self.config.dim
+        if not size or words.ndim != 3 or {words.shape[::2], summary.shape} != {(size, dim)}:
+            raise MscaError(
+                f"{size} questions need words ({size}, S, {dim}) and a summary ({size}, {dim}), "
+                f"not {tuple(words.shape)} and {tuple(summary.shape)}"
+            )
+        if mask.dtype != torch.bool or mask.shape != words.shape[:2]:
+            raise MscaError(f"word_mask must be bool of shape {tuple(words.shape[:2])}")

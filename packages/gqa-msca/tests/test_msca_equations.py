@@ -1,0 +1,81 @@
+"""The branch against a float64 numpy calculation, one question at a time."""
+
+import numpy as np
+import pytest
+import torch
+from gqa_msca import MscaBranch, MscaConfig
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm(weights, name, inputs):
+    w, u = weights[f"{name}.weight_ih_l0"], weights[f"{name}.weight_hh_l0"]
+    bias = weights[f"{name}.bias_ih_l0"] + weights[f"{name}.bias_hh_l0"]
+    h = c = np.zeros(u.shape[1])
+    states = []
+    for x in inputs:
+        i, f, g, o = np.split(w @ x + u @ h + bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+        states.append(h)
+    return np.array(states)
+
+
+def bilstm(weights, name, inputs):
+    back = lstm(weights, f"{name}.back", inputs[::-1])[::-1]
+    return np.hstack([lstm(weights, f"{name}.ahead", inputs), back])
+
+
+def by_the_equations(weights, config, question, rows):
+    if not len(rows):
+        rows = weights["empty"][None]
+    if config.frames:
+        rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        rows = np.tanh(rows @ weights["stem.weight"].T + weights["stem.bias"])
+    q, c = bilstm(weights, "encoder", question), bilstm(weights, "encoder", rows)
+    matching = np.exp(c @ q.T)
+    matching /= matching.sum(1, keepdims=True)
+    g = matching @ q
+    u = bilstm(weights, "fusion", np.hstack([c, g, g * c]))
+    wins = np.bincount(u.argmax(0), minlength=len(rows)) / u.shape[1]
+    pooled, half = u.max(0), config.dim // 2
+    if config.question_summary:
+        pooled = np.concatenate([pooled, q[-1, :half], q[0, half:]])
+    if config.classifier_dim:
+        pooled = np.maximum(weights["hidden.weight"] @ pooled + weights["hidden.bias"], 0)
+    return weights["out.weight"] @ pooled + weights["out.bias"], wins @ matching, wins
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"question_summary": False, "fusion_dim": 3},
+        {"frames": True, "word_width": 4, "classifier_dim": 9},
+    ],
+)
+def test_logits_and_attention_follow_the_equations(options):
+    torch.manual_seed(0)
+    config = MscaConfig(dim=6, answers=5, row_width=7, **options)
+    branch = MscaBranch(config).double().eval()
+    counts, lengths = [3, 0, 120, 1, 9, 2], [4, 2, 1, 5, 3, 5]  # far enough apart for two buckets
+    rows = 3 * torch.randn(6, 120, 7, dtype=torch.float64)
+    questions = 3 * torch.randn(6, 5, 4 if config.frames else 7, dtype=torch.float64)
+    row_mask = torch.arange(120) < torch.tensor(counts)[:, None]
+    word_mask = torch.arange(5) < torch.tensor(lengths)[:, None]
+    with torch.no_grad():
+        words, summary = branch.encoder(questions, word_mask)
+        output = branch(words, word_mask, summary, rows, row_mask)
+
+    weights = {name: value.numpy() for name, value in branch.state_dict().items()}
+    for b, (count, length) in enumerate(zip(counts, lengths, strict=True)):
+        logits, over_words, over_rows = by_the_equations(
+            weights, config, questions[b, :length].numpy(), rows[b, :count].numpy()
+        )
+        np.testing.assert_allclose(output.logits[b], logits, atol=1e-12)
+        over_words = np.pad(over_words, (0, 5 - length))
+        np.testing.assert_allclose(output.word_attention[b, 0], over_words, atol=1e-6)
+        over_rows = np.pad(over_rows[:count], (0, 120 - count))
+        np.testing.assert_allclose(output.row_attention[b, 0], over_rows, atol=1e-6)
