@@ -1,0 +1,77 @@
+"""The classes that a set of detectors tells apart."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from gqa_data import SceneGraph
+from gqa_vocab import Vocabulary, clean_label
+
+LEFT, RIGHT = "to the left of", "to the right of"
+ATTRIBUTE_GROUPS = ("adjective", "non-adjective")
+PREDICATE_GROUPS = ("left-right", "spatial", "interaction", "other")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Classes in index order. A group's classes lie together, and `*_groups` holds their counts.
+
+    Left and right, where the graphs have them, are the first `left_right` predicates.
+    """
+
+    names: list[str]
+    attributes: list[str]
+    attribute_groups: list[int]
+    predicates: list[str]
+    predicate_groups: list[int]
+
+    @property
+    def left_right(self) -> int:
+        return self.predicate_groups[0]
+
+
+def name_cleaner(vocabulary: Vocabulary, merge_plurals: bool) -> Callable[[str], str]:
+    """The function from a graph's object name to a detector's target."""
+
+    @cache
+    def target(name: str) -> str:
+        return vocabulary.singular(clean_label(name)) if merge_plurals else clean_label(name)
+
+    return target
+
+
+def labels_in(graphs: Iterable[SceneGraph]) -> tuple[set[str], set[str], set[str]]:
+    """The names, attributes and predicates of some graphs, as they are written there."""
+    names: set[str] = set()
+    attributes: set[str] = set()
+    predicates: set[str] = set()
+    for graph in graphs:
+        for thing in graph.objects.values():
+            names.add(thing.name)
+            attributes.update(thing.attributes)
+            predicates.update(relation.name for relation in thing.relations)
+    return names, attributes, predicates
+
+
+def collect_labels(
+    graphs: Iterable[SceneGraph], vocabulary: Vocabulary, merge_plurals: bool
+) -> Labels:
+    """The classes of the training graphs. The vocabulary groups them and adds none."""
+    names, attributes, predicates = labels_in(graphs)
+
+    def predicate_group(predicate: str) -> str:
+        return "left-right" if predicate in (LEFT, RIGHT) else vocabulary.predicate_group(predicate)
+
+    return Labels(
+        sorted(set(map(name_cleaner(vocabulary, merge_plurals), names))),
+        *_by_group(attributes, vocabulary.attribute_group, ATTRIBUTE_GROUPS),
+        *_by_group(predicates, predicate_group, PREDICATE_GROUPS),
+    )
+
+
+def _by_group(
+    labels: set[str], group_of: Callable[[str], str], groups: Sequence[str]
+) -> tuple[list[str], list[int]]:
+    cleaned = sorted(set(map(clean_label, labels)))
+    members = [[label for label in cleaned if group_of(label) == group] for group in groups]
+    return [label for group in members for label in group], [len(group) for group in members]
