@@ -1,0 +1,242 @@
+"""`gqa download`, against a server on loopback that can break its connections."""
+
+import io
+import shutil
+import threading
+import zipfile
+import zlib
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+import tenacity
+import tyro
+from filelock import FileLock
+from gqa_challenge import download
+from gqa_challenge.download import Download, run
+from gqa_challenge.errors import RunError
+from gqa_data import DataFolder
+from gqa_toy import ToySettings, write_world
+
+GRAPHS = Random(0).randbytes(50_000)  # incompressible, so the archive is as long
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def files_in(folder, prefix=""):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {prefix + path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+class Handler(BaseHTTPRequestHandler):
+    """`server.script` says what each GET in turn does: bytes to send before breaking, a status
+    as a string, or new content to serve from then on. Past its end, GETs succeed."""
+
+    def do_HEAD(self):
+        self.answer()
+
+    def do_GET(self):
+        step = self.server.script.pop(0) if self.server.script else None
+        if isinstance(step, str):
+            self.send_error(int(step))
+            return
+        if isinstance(step, bytes):
+            self.server.files[self.path.removeprefix("/gqa/")], step = step, None
+        self.wfile.write(self.answer()[:step])
+
+    def answer(self):
+        content = self.server.files.get(self.path.removeprefix("/gqa/"))
+        if content is None:
+            self.send_error(404)
+            return b""
+        etag, start = f'"{zlib.crc32(content)}"', 0
+        if self.server.ranges and "Range" in self.headers and self.headers["If-Range"] == etag:
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+        if self.command == "GET":
+            self.server.starts.append(start)
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+        self.send_header("Content-Length", str(len(content) - start))
+        self.send_header("ETag", etag)
+        self.end_headers()
+        return content[start:]
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr(download, "_WAIT", tenacity.wait_none())
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files = {"sceneGraphs.zip": zipped({"val_sceneGraphs.json": GRAPHS})}
+        server.script, server.starts, server.ranges = [], [], True
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def settings(server, tmp_path):
+    mirror = f"http://127.0.0.1:{server.server_port}/gqa/"
+    return Download(tmp_path / "my dätä", parts=("scene-graphs",), mirror=mirror)
+
+
+def unpacked(settings):
+    return files_in(settings.dir / "sceneGraphs")
+
+
+def test_every_part_lands_where_the_readers_look(server, settings, tmp_path, capsys):
+    toy = tmp_path / "toy"
+    write_world(toy, ToySettings(images=2))
+    glove = {"glove.6B.300d.txt": b"the 0.1\n"}
+    # Some archives wrap their files in a folder, and some do not.
+    server.files = {
+        "questions1.2.zip": zipped(files_in(toy / "questions")),
+        "sceneGraphs.zip": zipped(files_in(toy / "sceneGraphs")),
+        "objectFeatures.zip": zipped(files_in(toy / "objects", "objects/")),
+        "images.zip": zipped(files_in(toy / "images", "images/") | {"readme.txt": b""}),
+        "eval.zip": zipped(files_in(toy / "eval")),
+        "glove.6B.zip": zipped(glove | {"glove.6B.50d.txt": b""}),
+    }
+    parts = ["questions", "scene-graphs", "object-features", "images", "eval", "glove"]
+    arguments = [str(settings.dir), "--mirror", settings.mirror, "--parts", *parts]
+    run(tyro.cli(Download, args=arguments))
+
+    expected, got = files_in(toy) | glove, files_in(settings.dir)
+    del expected["toy.json"]
+    got.pop(".download/lock", None)
+    assert got == expected
+    data = DataFolder(settings.dir)
+    assert data.splits() == DataFolder(toy).splits()
+    assert data.has_features
+    assert data.has_photos
+    assert data.choices_files("val")
+    out = capsys.readouterr().out
+    assert out.index("approximate") < out.index("Needs about") < out.index("ready")
+
+    run(tyro.cli(Download, args=arguments))
+    assert len(server.starts) == len(parts)
+    assert capsys.readouterr().out.count("already in") == len(parts)
+
+
+def test_a_dry_run_states_sizes_and_writes_nothing(server, settings, capsys):
+    run(replace(settings, dry_run=True))
+    assert "50.2kB" in capsys.readouterr().out
+    assert server.starts == []
+    assert not settings.dir.exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "ranges", "starts"),
+    [
+        ([1000] * 10, True, list(range(0, 11_000, 1000))),  # more breaks than attempts
+        ([1000, "503", 0, "429"], True, [0, 1000, 1000]),
+        ([1000, 500], False, [0, 0, 0]),
+    ],
+)
+def test_a_broken_connection_is_taken_up_again(server, settings, script, ranges, starts):
+    server.script, server.ranges = list(script), ranges
+    run(settings)
+    assert server.starts == starts
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+def test_a_later_run_goes_on_where_the_last_gave_up(server, settings):
+    server.script = [20_000] + ["503"] * 6
+    with pytest.raises(RunError, match=r"503.*20\.0kB of 50\.2kB is kept"):
+        run(settings)
+    assert not (settings.dir / "sceneGraphs").exists()
+    run(settings)
+    assert server.starts == [0, 20_000]
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+def test_two_versions_of_an_archive_are_never_joined(server, settings):
+    newer = {"val_sceneGraphs.json": GRAPHS[::-1]}
+    server.script = [20_000, zipped(newer)]
+    with pytest.raises(RunError, match="changed on the server"):
+        run(settings)
+    run(settings)
+    assert unpacked(settings) == newer
+    assert not list(settings.dir.rglob("*.part"))
+
+
+def flipped(archive):
+    return archive[:9000] + bytes([archive[9000] ^ 1]) + archive[9001:]
+
+
+@pytest.mark.parametrize(
+    ("archive", "cause"),
+    [
+        (None, "404"),
+        (b"<html>Sign in</html>", "not a zip file"),
+        (flipped(zipped({"a.json": b"{}", "val_sceneGraphs.json": GRAPHS})), "CRC"),
+        (zipped({"other.json": b"{}"}), "holds no val_sceneGraphs.json"),
+        (zipped({"val_sceneGraphs.json": b"{}", "../stray.json": b"{}"}), "leaves its folder"),
+    ],
+    ids=["missing", "page", "damaged", "other", "stray"],
+)
+def test_a_bad_archive_is_named_and_nothing_is_unpacked(server, settings, tmp_path, archive, cause):
+    server.files["sceneGraphs.zip"] = archive
+    with pytest.raises(RunError, match=cause) as error:
+        run(settings)
+    assert "sceneGraphs.zip" in str(error.value)
+    assert "\n" not in str(error.value)
+    assert not list(tmp_path.rglob("*.json"))
+
+
+def test_a_small_disk_is_found_before_fetching(server, settings, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100_000))
+    with pytest.raises(RunError, match="100kB free but needs about 552kB"):
+        run(settings)
+    assert server.starts == []
+
+
+def test_an_archive_that_outgrows_its_estimate_is_kept(server, settings, monkeypatch):
+    server.files["sceneGraphs.zip"] = zipped({"val_sceneGraphs.json": bytes(900_000)})
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100_000))
+        with pytest.raises(RunError, match="needs about 900kB"):
+            run(settings)
+    run(settings)
+    assert server.starts == [0]
+    assert unpacked(settings) == {"val_sceneGraphs.json": bytes(900_000)}
+
+
+def test_what_a_killed_run_half_unpacked_is_cleared(settings):
+    left = settings.dir / ".download/unpacking/part/train_sceneGraphs.json"
+    left.parent.mkdir(parents=True)
+    left.write_text("{")
+    run(settings)
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+    assert not left.exists()
+
+
+def test_other_files_in_a_parts_place_are_left_alone(settings):
+    (settings.dir / "sceneGraphs").mkdir(parents=True)
+    (settings.dir / "sceneGraphs/mine.json").write_text("{}")
+    with pytest.raises(RunError, match="in the way"):
+        run(settings)
+    assert unpacked(settings) == {"mine.json": b"{}"}
+
+
+def test_a_second_download_into_one_folder_is_refused(settings):
+    (settings.dir / ".download").mkdir(parents=True)
+    with FileLock(settings.dir / ".download/lock"), pytest.raises(RunError, match="another"):
+        run(settings)
+
+
+def test_a_mirror_that_is_no_url_is_named(settings):
+    with pytest.raises(RunError, match="--mirror"):
+        run(replace(settings, mirror="/no/scheme"))
