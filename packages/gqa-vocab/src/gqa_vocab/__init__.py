@@ -3,6 +3,7 @@
 from gqa_vocab.build import build_vocabulary
 from gqa_vocab.errors import VocabError
 from gqa_vocab.glove import load_glove
+from gqa_vocab.labels import read_labels
 from gqa_vocab.tokens import clean_label, is_word, tokenize
 from gqa_vocab.vocabulary import (
     RULES_VERSION,
@@ -29,5 +30,6 @@ __all__ = [
     "clean_label",
     "is_word",
     "load_glove",
+    "read_labels",
     "tokenize",
 ]

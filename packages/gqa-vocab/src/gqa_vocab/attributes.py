@@ -1,56 +1,64 @@
 """Technique 3: adjectives and other attributes; and the hypernyms of colours and materials."""
 
 from collections.abc import Collection
-from functools import partial
 
-from gqa_vocab.phrases import CONJUNCTIONS, spellings, split_head
-from gqa_vocab.table import Table
+from gqa_vocab.phrases import CONJUNCTIONS, spaced, spellings, split_head
+from gqa_vocab.table import Definition, Table
 from gqa_vocab.taxonomy import Taxonomy
 from gqa_vocab.vocabulary import AttributeEntry, AttributeGroup
 from gqa_vocab.wordnet import WordNet
 
-_COLOUR = "color.n.01"
-_FABRIC = "fabric.n.01"
+_COLOUR = ("color.n.01",)
+_FABRIC = ("fabric.n.01",)
 # In "looking down" the last word is no head, though WordNet lists it as an adjective.
 _PARTICLES = frozenset({"up", "down", "back", "out", "off", "on", "in", "over", "away"})
+# "Fake leather" is not leather.
+_DENIALS = frozenset({"artificial", "fake", "faux", "imitation", "no", "non", "not"})
 
 
 def describe_attributes(
     attributes: Collection[str], wordnet: WordNet, table: Table
 ) -> dict[str, AttributeEntry]:
-    taxonomy = Taxonomy(wordnet, table.attributes, partial(_guess, wordnet))
-    above = taxonomy.hypernyms(attributes)
-    return {name: AttributeEntry(_group(name, wordnet, table), above[name]) for name in attributes}
+    above = _Attributes(wordnet, table.attributes).hypernyms(attributes)
+    return {
+        name: AttributeEntry(table.attribute_groups.get(name) or _group(name, wordnet), above[name])
+        for name in attributes
+    }
 
 
-def _group(attribute: str, wordnet: WordNet, table: Table) -> AttributeGroup:
-    for group, members in table.attribute_groups.items():
-        if attribute in members:
-            return group
+def _group(attribute: str, wordnet: WordNet) -> AttributeGroup:
     forms = [attribute.replace(" ", "_")]
-    words = split_head(attribute.replace("-", " "))[0]
+    words = split_head(spaced(attribute))[0]
     if len(words) > 1:
-        # "having meeting" and "performing trick" are a verb and its object.
-        acts = words[0].endswith("ing") and wordnet.inflects(words[0], "v")
-        forms += ["-".join(words), words[0] if acts or words[-1] in _PARTICLES else words[-1]]
+        forms += ["-".join(words), words[0] if words[-1] in _PARTICLES else words[-1]]
     return "adjective" if any(wordnet.inflects(form, "a") for form in forms) else "non-adjective"
 
 
-def _under(wordnet: WordNet, sense: str, root: str) -> bool:
-    return any(p == root or _under(wordnet, p, root) for p in wordnet.parents(sense))
+class _Attributes(Taxonomy):
+    """WordNet gives adjectives no hypernyms, so colours and materials are looked up as nouns."""
 
+    def guess(self, label: str) -> Definition:
+        words = spaced(label).split()
+        if not (CONJUNCTIONS | _DENIALS).isdisjoint(words) or "," in label:
+            return Definition()
+        # "Light blue" is blue and "dark wood" is wood, but "half full" is not full.
+        follows_head = len(words) > 1 and self._sense(words[-1])
+        return Definition(self._sense(label), [" ".join(words[1:])] if follows_head else [])
 
-def _sense(wordnet: WordNet, attribute: str) -> list[str]:
-    """The colour that an attribute names, or else the material."""
-    senses = [sense for spelling in spellings(attribute) for sense in wordnet.senses(spelling)]
-    colours = [sense for sense in senses if _under(wordnet, sense, _COLOUR)]
-    materials = [
-        s for s in senses if wordnet.topic(s) == "substance" or _under(wordnet, s, _FABRIC)
-    ]
-    return (colours or materials)[:1]
-
-
-def _guess(wordnet: WordNet, attribute: str) -> tuple[list[str], list[str]]:
-    words = attribute.replace("-", " ").split()
-    shade = len(words) > 1 and CONJUNCTIONS.isdisjoint(words) and _sense(wordnet, words[-1])
-    return _sense(wordnet, attribute), [" ".join(words[1:])] if shade else []
+    def _sense(self, attribute: str) -> list[str]:
+        wordnet = self.wordnet
+        senses = [sense for form in spellings(attribute) for sense in wordnet.senses(form)]
+        colours = [sense for sense in senses if wordnet.under(sense, _COLOUR)]
+        materials = [
+            sense
+            for sense in senses
+            if sense not in colours
+            and (wordnet.topic(sense) == "substance" or wordnet.under(sense, _FABRIC))
+        ]
+        if not colours:
+            return materials[:1]
+        if senses[0] in colours:
+            return colours[:1]
+        # Gold may be the metal, and coffee may say what a table is for; orange is the colour.
+        edible = any(wordnet.topic(sense) == "food" for sense in senses)
+        return [] if materials or (edible and not wordnet.has(attribute, "a")) else colours[:1]

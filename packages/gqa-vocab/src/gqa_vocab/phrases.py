@@ -14,7 +14,12 @@ def split_head(label: str) -> tuple[list[str], list[str]]:
     return words, []
 
 
+def spaced(label: str) -> str:
+    """The label with spaces for its hyphens and underscores."""
+    return " ".join(label.replace("-", " ").replace("_", " ").split()) or label
+
+
 def spellings(label: str) -> list[str]:
-    """The ways in which a compound is written: `tea pot`, `teapot`, `tea-pot`."""
-    words = label.replace("-", " ").replace("_", " ").split()
+    """The ways in which a compound is written, its own first: `tea pot`, `tea-pot`, `teapot`."""
+    words = spaced(label).split()
     return list(dict.fromkeys([label, " ".join(words), "-".join(words), "".join(words)]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from gqa_vocab.phrases import split_head
+from gqa_vocab.phrases import spellings, split_head
 from gqa_vocab.table import Table
 from gqa_vocab.wordnet import WordNet
 
@@ -12,10 +12,12 @@ _ENDINGS = (
     (r"(?<!s)s$", ""),
     (r"(?<=[sxzo])es$|(?<=[cs]h)es$", ""),
     (r"ies$", "y"),
+    (r"lves$", "lf"),
     (r"men$", "man"),
 )
-# Endings of singulars: glass, bus, iris.
-_SINGULAR_ENDINGS = ("ss", "us", "is")
+# Nouns that WordNet lists with these endings are singular: glass, bus, iris, gas.
+_SINGULAR_ENDINGS = ("ss", "us", "is", "as")
+_LAST_WORD = re.compile(r"[^\s_-]*$")
 
 
 class Plurals:
@@ -25,7 +27,7 @@ class Plurals:
         self._wordnet = wordnet
         self._fixed = table.singulars
         self._names = frozenset(names)
-        self._heads = {split_head(name)[0][-1] for name in names}
+        self._heads = {_split(name)[1] for name in [*names, *table.objects.definitions]}
 
     def singular(self, name: str) -> str:
         """A form that is its own singular, even where a table's entries form a chain."""
@@ -35,27 +37,42 @@ class Plurals:
         return min(seen[seen.index(shorter) :])
 
     def _step(self, name: str) -> str:
-        if name in self._fixed:
-            return self._fixed[name]
-        (*before, head), after = split_head(name)
-        stem, joint, last = head.rpartition("-")
-        head = stem + joint + self._word(last)
-        return " ".join([*before, head, *after])
+        for form in spellings(name):
+            if form in self._fixed:
+                return name if self._fixed[form] == form else self._fixed[form]
+        before, head, after = _split(name)
+        if before:
+            # "Glasses" stays, but "wine glasses" has a singular.
+            for form in _regular(head):
+                if self._is_compound(before + form):
+                    return before + form + after
+        return before + self._word(head) + after
+
+    def _is_compound(self, phrase: str) -> bool:
+        listed = (self._wordnet.has(form, "n") for form in spellings(phrase))
+        return phrase in self._names or any(listed)
 
     def _word(self, word: str) -> str:
         if word in self._fixed:
             return self._fixed[word]
-        irregular = self._wordnet.irregular_singulars(word)
-        if word in irregular:
-            return word
-        regular = [re.sub(old, new, word) for old, new in _ENDINGS if re.search(old, word)]
-        candidates = [form for form in irregular + regular if len(form) > 1]
+        irregular = self._wordnet.irregular_plurals().get(word, [])
         is_noun = self._wordnet.has(word, "n")
-        if is_noun and word.endswith(_SINGULAR_ENDINGS):
+        if word in irregular or (is_noun and word.endswith(_SINGULAR_ENDINGS)):
             return word
-        for form in candidates:
-            if form in self._heads:
-                return form
-        if is_noun and not word.endswith("s"):
-            return word
-        return next((form for form in candidates if self._wordnet.has(form, "n")), word)
+        candidates = irregular + _regular(word)
+        # Names of people do not count as nouns here: "bunches" is not the plural of Bunche.
+        nouns = [form for form in candidates if self._wordnet.senses(form)]
+        known = [form for form in candidates if form in self._heads]
+        return next(iter([form for form in known if form in nouns] + nouns + known), word)
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    """The text before the word that takes the plural, that word, and the text after it."""
+    end = len(" ".join(split_head(name)[0]))
+    before = _LAST_WORD.sub("", name[:end])
+    return before, name[len(before) : end], name[end:]
+
+
+def _regular(word: str) -> list[str]:
+    forms = [re.sub(old, new, word) for old, new in _ENDINGS if re.search(old, word)]
+    return [form for form in forms if len(form) > 1]

@@ -13,11 +13,7 @@ _FILLERS = frozenset({"a", "an", "the", "is", "are", "was", "were", "be", "direc
 def describe_predicates(
     predicates: Collection[str], wordnet: WordNet, table: Table
 ) -> dict[str, PredicateEntry]:
-    groups = {
-        _words(member): group
-        for group, members in table.predicate_groups.items()
-        for member in members
-    }
+    groups = {_words(opening): group for opening, group in table.predicate_groups.items()}
     return {name: PredicateEntry(_group(_words(name), groups, wordnet)) for name in predicates}
 
 
@@ -35,5 +31,7 @@ def _group(
     for end in range(len(words), 0, -1):
         if words[:end] in groups:
             return groups[words[:end]]
+    if words[1:2] == ("of",):  # "full" and "part" are verbs too, but not here
+        return "other"
     # Only the first word can be the verb: the "left" of "to the left of" is not "leave".
     return "interaction" if words and wordnet.inflects(words[0], "v") else "other"

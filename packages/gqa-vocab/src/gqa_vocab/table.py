@@ -2,9 +2,9 @@
 
 import os
 import tomllib
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -14,45 +14,104 @@ from gqa_vocab.vocabulary import AttributeGroup, PredicateGroup
 
 TABLE_VERSION = 1
 
-Names = dict[str, str | list[str]]
-Group = TypeVar("Group", AttributeGroup, PredicateGroup)
+_Names = dict[str, str | list[str]]
 
 
-class Senses(msgspec.Struct, forbid_unknown_fields=True):
-    """What labels mean. `senses.toml` explains each field."""
-
-    means: Names = {}
-    is_a: Names = {}
-    covers: Names = {}
-    excludes: Names = {}
+class Likeness(msgspec.Struct, forbid_unknown_fields=True):
+    words: list[str]
+    of: list[str]
+    is_a: list[str]
 
 
-class Table(msgspec.Struct, forbid_unknown_fields=True):
-    version: int
+class _Section(msgspec.Struct, forbid_unknown_fields=True):
+    unclear: list[str] = []
+    means: _Names = {}
+    covers: _Names = {}
+    kinds: _Names = {}
+    parents: _Names = {}
+
+
+class _ObjectSection(_Section):
+    likenesses: list[Likeness] = msgspec.field(default_factory=list)
+
+
+class _PluralSection(msgspec.Struct, forbid_unknown_fields=True):
     invariant: list[str] = []
-    singulars: dict[str, str] = {}
-    imitations: list[str] = []
-    objects: Senses = msgspec.field(default_factory=Senses)
-    attributes: Senses = msgspec.field(default_factory=Senses)
+    irregular: dict[str, str] = {}
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    """A table as it is written; `senses.toml` explains each part."""
+
+    version: int
+    plurals: _PluralSection = msgspec.field(default_factory=_PluralSection)
+    objects: _ObjectSection = msgspec.field(default_factory=_ObjectSection)
+    attributes: _Section = msgspec.field(default_factory=_Section)
     attribute_groups: dict[AttributeGroup, list[str]] = {}
     predicate_groups: dict[PredicateGroup, list[str]] = {}
 
 
-def listed(value: str | list[str]) -> list[str]:
-    """A table's value as a list, whether it was written as one or not."""
-    return [clean_label(item) for item in ([value] if isinstance(value, str) else value)]
+@dataclass
+class Definition:
+    """The senses that a label has, and what else it is a kind of."""
+
+    means: list[str] = field(default_factory=list)
+    is_a: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Senses:
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    covers: dict[str, list[str]] = field(default_factory=dict)
+    parents: dict[str, list[str]] = field(default_factory=dict)
+
+    def extend(self, section: _Section) -> None:
+        defined = {label: Definition() for label in _cleaned(section.unclear)}
+        for label, senses in _entries(section.means).items():
+            defined.setdefault(label, Definition()).means += senses
+        for parent, labels in _entries(section.kinds).items():
+            for label in labels:
+                defined.setdefault(label, Definition()).is_a.append(parent)
+        self.definitions |= defined
+        self.covers |= _entries(section.covers)
+        self.parents |= _entries(section.parents)
+
+
+@dataclass
+class Table:
+    singulars: dict[str, str] = field(default_factory=dict)
+    likenesses: list[Likeness] = field(default_factory=list)
+    objects: Senses = field(default_factory=Senses)
+    attributes: Senses = field(default_factory=Senses)
+    attribute_groups: dict[str, AttributeGroup] = field(default_factory=dict)
+    predicate_groups: dict[str, PredicateGroup] = field(default_factory=dict)
+
+    def extend(self, file: _File) -> None:
+        self.singulars |= {word: word for word in _cleaned(file.plurals.invariant)}
+        for plural, singular in file.plurals.irregular.items():
+            self.singulars[clean_label(plural)] = clean_label(singular)
+        self.likenesses[:0] = [
+            Likeness(_cleaned(rule.words), _cleaned(rule.of), _cleaned(rule.is_a))
+            for rule in file.objects.likenesses
+        ]
+        self.objects.extend(file.objects)
+        self.attributes.extend(file.attributes)
+        for attribute_group, labels in file.attribute_groups.items():
+            self.attribute_groups |= dict.fromkeys(_cleaned(labels), attribute_group)
+        for predicate_group, labels in file.predicate_groups.items():
+            self.predicate_groups |= dict.fromkeys(_cleaned(labels), predicate_group)
 
 
 def load_table(extra: str | os.PathLike[str] | None = None) -> Table:
     """The built-in table. Where the file `extra` speaks of the same label, it wins."""
-    table = Table(TABLE_VERSION)
-    _extend(table, (resources.files(__package__) / "senses.toml").read_bytes(), "senses.toml")
+    table = Table()
+    table.extend(_parse((resources.files("gqa_vocab") / "senses.toml").read_bytes(), "senses.toml"))
     if extra is not None:
-        _extend(table, Path(extra).read_bytes(), str(extra))
+        table.extend(_parse(Path(extra).read_bytes(), str(extra)))
     return table
 
 
-def _extend(table: Table, content: bytes, source: str) -> None:
+def _parse(content: bytes, source: str) -> _File:
     try:
         fields = tomllib.loads(content.decode("utf-8-sig"))
         if fields.get("version") != TABLE_VERSION:
@@ -60,29 +119,18 @@ def _extend(table: Table, content: bytes, source: str) -> None:
                 f"{source}: unknown sense table version {fields.get('version')!r}; "
                 f"this gqa-vocab reads tables that start with `version = {TABLE_VERSION}`"
             )
-        new = msgspec.convert(fields, Table)
+        file = msgspec.convert(fields, _File)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise VocabError(f"{source} is not a sense table in UTF-8 TOML: {error}") from error
-
-    table.imitations += listed(new.imitations)
-    table.singulars |= {word: word for word in listed(new.invariant)}
-    table.singulars |= {clean_label(k): clean_label(v) for k, v in new.singulars.items()}
-    for old, added in ((table.objects, new.objects), (table.attributes, new.attributes)):
-        # A label that is defined again keeps nothing of its earlier definition.
-        for label in map(clean_label, [*added.means, *added.is_a]):
-            old.means.pop(label, None)
-            old.is_a.pop(label, None)
-        for field in Senses.__struct_fields__:
-            getattr(old, field).update(
-                (clean_label(k), v) for k, v in getattr(added, field).items()
-            )
-    _regroup(table.attribute_groups, new.attribute_groups)
-    _regroup(table.predicate_groups, new.predicate_groups)
+    for plural, singular in file.plurals.irregular.items():
+        if not clean_label(singular):
+            raise VocabError(f"{source}: the singular of {plural!r} is blank")
+    return file
 
 
-def _regroup(groups: dict[Group, list[str]], added: dict[Group, list[str]]) -> None:
-    for group, labels in added.items():
-        moved = listed(labels)
-        for other, members in groups.items():
-            groups[other] = [label for label in members if label not in moved]
-        groups.setdefault(group, []).extend(moved)
+def _cleaned(labels: str | list[str]) -> list[str]:
+    return list(filter(None, map(clean_label, [labels] if isinstance(labels, str) else labels)))
+
+
+def _entries(names: _Names) -> dict[str, list[str]]:
+    return {clean_label(name): _cleaned(value) for name, value in names.items()}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-import regex
+import regex  # type: ignore[import-untyped, unused-ignore]
 
 # Chinese and Japanese put no spaces between words, so a character is the best unit to be had.
 _UNSPACED = r"\p{Han}\p{Hiragana}"

@@ -1,0 +1,106 @@
+"""The `gqa-vocab` command."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from gqa_vocab.build import build_vocabulary
+from gqa_vocab.errors import VocabError
+from gqa_vocab.labels import read_labels
+
+
+def objects(labels: Path, /, json: bool = False, senses: Path | None = None) -> None:
+    """Print each object name's singular and hypernyms.
+
+    Args:
+        labels: A text file with one label a line.
+        json: Print JSON in place of a table.
+        senses: A TOML file that extends the sense table.
+    """
+    _show(build_vocabulary(objects=read_labels(labels), senses=senses).to_dict()["objects"], json)
+
+
+def attributes(labels: Path, /, json: bool = False, senses: Path | None = None) -> None:
+    """Print each attribute's group (adjective, non-adjective) and hypernyms.
+
+    Args:
+        labels: A text file with one label a line.
+        json: Print JSON in place of a table.
+        senses: A TOML file that extends the sense table.
+    """
+    vocabulary = build_vocabulary(attributes=read_labels(labels), senses=senses)
+    _show(vocabulary.to_dict()["attributes"], json)
+
+
+def predicates(labels: Path, /, json: bool = False, senses: Path | None = None) -> None:
+    """Print each predicate's group (spatial, interaction, other).
+
+    Args:
+        labels: A text file with one label a line.
+        json: Print JSON in place of a table.
+        senses: A TOML file that extends the sense table.
+    """
+    vocabulary = build_vocabulary(predicates=read_labels(labels), senses=senses)
+    _show(vocabulary.to_dict()["predicates"], json)
+
+
+def build(
+    out: Path,
+    objects: Path | None = None,
+    attributes: Path | None = None,
+    predicates: Path | None = None,
+    senses: Path | None = None,
+) -> None:
+    """Save a vocabulary, which then loads without WordNet.
+
+    Args:
+        out: The JSON file to write.
+        objects: A text file with one object name a line.
+        attributes: A text file with one attribute a line.
+        predicates: A text file with one predicate a line.
+        senses: A TOML file that extends the sense table.
+    """
+    files = (objects, attributes, predicates)
+    if not any(files):
+        raise VocabError("give at least one of --objects, --attributes and --predicates")
+    if out.exists() and any(path and path.samefile(out) for path in (*files, senses)):
+        raise VocabError(f"--out {out} is one of the inputs: name another file")
+    lists = [read_labels(path) if path else [] for path in files]
+    build_vocabulary(*lists, senses=senses).save(out)
+    print(f"Wrote {out}: {sum(map(len, lists))} labels")
+
+
+def _show(entries: Mapping[str, Mapping[str, Any]], json: bool) -> None:
+    if json:
+        print(dumps(entries, indent=2))
+        return
+    rows = [["label", *next(iter(entries.values()))]]
+    for label, entry in entries.items():
+        rows.append([label, *(v if isinstance(v, str) else ", ".join(v) for v in entry.values())])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    commands = (objects, attributes, predicates, build)
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            {command.__name__: command for command in commands},
+            prog="gqa-vocab",
+            description="Singulars, hypernyms and groups for label lists, from WordNet.",
+            args=args,
+            config=(tyro.conf.FlagCreatePairsOff,),
+        )
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough; Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (VocabError, OSError) as error:
+        sys.exit(f"gqa-vocab: {error}")
