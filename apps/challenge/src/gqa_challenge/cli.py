@@ -11,8 +11,10 @@ from gqa_data import DataError
 from gqa_detect import DetectError
 from gqa_eval import EvalError
 from gqa_knowledge import KnowledgeError
+from gqa_toy import ToyError
 from gqa_vocab import VocabError
 
+from gqa_challenge import download
 from gqa_challenge.answer import Predict, predict
 from gqa_challenge.errors import RunError
 from gqa_challenge.pipeline import submit
@@ -22,8 +24,18 @@ from gqa_challenge.team import Team
 _COMMANDS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "submit": (Submit, partial(submit, verbose=True)),
     "predict": (Predict, partial(predict, verbose=True)),
+    "download": (download.Download, download.run),
 }
-_USER_ERRORS = (RunError, DataError, DetectError, EvalError, KnowledgeError, VocabError, OSError)
+_USER_ERRORS = (
+    RunError,
+    DataError,
+    DetectError,
+    EvalError,
+    KnowledgeError,
+    ToyError,
+    VocabError,
+    OSError,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,0 +1,47 @@
+"""A tiny toy world, and runs on it that are trained once and shared by the tests."""
+
+import functools
+import shutil
+from dataclasses import replace
+
+import pytest
+from gqa_challenge import Submit, submit
+from gqa_toy import ToySettings, write_world
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """Read-only by agreement; `own_world` is for tests that change files."""
+    folder = tmp_path_factory.mktemp("data") / "tiny wörld"
+    write_world(folder, ToySettings(images=24))
+    return folder
+
+
+@pytest.fixture
+def own_world(world, tmp_path):
+    return shutil.copytree(world, tmp_path / "world")
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def flags(world, cache):
+    """Flags for a run of a second or two."""
+    quick = Submit(
+        data=world, cache=cache, device="cpu", epochs=2, batch_size=64, test="val_balanced"
+    )
+    return functools.partial(replace, quick)
+
+
+@pytest.fixture(scope="session")
+def trained(flags, tmp_path_factory):
+    """The folder of a finished run with these flags. Do not change it."""
+
+    @functools.cache
+    def run(**changes):
+        return submit(flags(out=tmp_path_factory.mktemp("run"), **changes))
+
+    return run
