@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 from gqa_vocab import build_vocabulary
 
@@ -93,3 +96,12 @@ def test_odd_labels_are_kept_as_they_are():
     vocabulary = build_vocabulary(names, names, names)
     assert [vocabulary.singular(name) for name in names] == names
     assert set(vocabulary.attributes) == set(vocabulary.predicates) == set(names)
+
+
+def test_most_unseen_names_get_their_category():
+    lists = tomllib.loads(Path(__file__).with_name("unseen.toml").read_text())
+    wanted = {name.strip(): kind for kind, names in lists.items() for name in names.split(",")}
+    vocabulary = build_vocabulary([*wanted, *lists])
+    found = sum(kind in vocabulary.object_hypernyms(name) for name, kind in wanted.items())
+    print(f"{found} of {len(wanted)}")
+    assert found >= 0.9 * len(wanted)

@@ -77,3 +77,16 @@ def test_recall(vocabulary, category, names):
 def test_no_name_strays_from_another_category(vocabulary, category):
     others = set().union(*CATEGORIES.values()) - CATEGORIES[category] - {"crab"}
     assert {name for name in others if category in vocabulary.object_hypernyms(name)} == set()
+
+
+def test_the_pairs_are_as_many_as_were_read(vocabulary):
+    """A new count means new pairs: read them, then bring the list and the README up to date."""
+    lines = Path(__file__).with_name("doubtful_pairs.txt").read_text().splitlines()[1:]
+    doubtful = {tuple(line.split(" > ")) for line in lines}
+    pairs = [
+        (e.singular, hypernym) for e in vocabulary.objects.values() for hypernym in e.hypernyms
+    ]
+    print(f"doubtful: {sum(pair in doubtful for pair in pairs)} of {len(pairs)} pairs;", end=" ")
+    print(f"{len(doubtful)} of {len(set(pairs))} with plurals merged")
+    assert doubtful <= set(pairs)
+    assert len(set(pairs)) == 1534

@@ -14,7 +14,7 @@ from gqa_vocab.tokens import clean_label
 
 FORMAT = "gqa-vocabulary"
 FORMAT_VERSION = 1
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raised whenever the same text or labels would give other tokens or categories."""
 
 AttributeGroup = Literal["adjective", "non-adjective"]
