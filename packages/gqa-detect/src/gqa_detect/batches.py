@@ -94,4 +94,4 @@ def _edges_among(sample: Sample, pairs: Ints) -> Ints:
     pair_of[sample.match[pairs[:, 0]], sample.match[pairs[:, 1]]] = np.arange(len(pairs))
     subjects, objects, predicates = sample.truth.edges.T
     pair = pair_of[subjects, objects]
-    return np.column_stack([pair, predicates])[pair >= 0]
+    return np.column_stack([pair[pair >= 0], predicates[pair >= 0]])

@@ -79,8 +79,11 @@ def _epoch(
 def _optimizer(heads: Heads, settings: DetectorSettings) -> torch.optim.Optimizer:
     matrices = [weight for weight in heads.parameters() if weight.ndim > 1]
     vectors = [weight for weight in heads.parameters() if weight.ndim == 1]
-    groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    return torch.optim.AdamW(
+        [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+        weight_decay=settings.weight_decay,
+        fused=True,
+    )
 
 
 def _schedule(done: float) -> float:

@@ -36,7 +36,7 @@ def pair_features(subjects: Floats, objects: Floats) -> Floats:
 
 
 def _sides(box: Floats) -> Floats:
-    return np.maximum(box[2:] - box[:2], _SMALLEST_SIDE)
+    return (box[2:] - box[:2]).clip(min=_SMALLEST_SIDE)
 
 
 def _placement(box: Floats) -> Floats:

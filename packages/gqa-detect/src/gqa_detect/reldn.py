@@ -55,7 +55,7 @@ class VisualModule(nn.Module):
         """(P, self.width)."""
         # index_select, unlike indexing, adds its gradients up in a fixed order on a CPU.
         (subject, subject_end), (target, target_end) = (
-            embedded[:, role].index_select(0, pairs.regions[:, role]).split(self._split, dim=1)
+            torch.split(embedded[:, role].index_select(0, pairs.regions[:, role]), self._split, 1)
             for role in (0, 1)
         )
         mixed = subject + target

@@ -1,0 +1,158 @@
+"""What training reads, writes and refuses."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from gqa_data import DataFolder, open_artifact, read_scene_graphs, save_artifact, write_scene_graphs
+from gqa_detect import (
+    FORMAT_VERSION,
+    DetectError,
+    Detectors,
+    DetectorSettings,
+    score_detectors,
+    training,
+)
+from gqa_detect.record import HEADS_FILE, KIND
+
+
+def edited(world, folder, edit):
+    """A copy of the world, with `edit` applied to the dict of its training graphs."""
+    shutil.copytree(world.root, folder)
+    data = DataFolder(folder)
+    graphs = read_scene_graphs(data.scene_graphs_file("train"))
+    edit(graphs)
+    write_scene_graphs(data.scene_graphs_file("train"), graphs.items())
+    return data
+
+
+def test_a_seed_gives_the_same_weights_with_or_without_val_graphs(train, world, tmp_path):
+    shutil.copytree(world.root, tmp_path / "copy", ignore=shutil.ignore_patterns("val_*"))
+    state = torch.get_rng_state()
+    first = train("first", contrastive=True)
+    second = train("second", DataFolder(tmp_path / "copy"), contrastive=True)
+    assert first.fingerprint == second.fingerprint
+    assert first.thresholds == second.thresholds
+    assert first.trained_on == set(map(str, range(48)))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert train("third", contrastive=True, seed=1).fingerprint != first.fingerprint
+
+
+def test_saved_detectors_answer_as_the_live_ones(train, world, tmp_path):
+    live = train(epochs=3)
+    shutil.move(tmp_path / "out", tmp_path / "moved")
+    saved = Detectors.load(tmp_path / "moved")
+    first, second = ([d.graph for d in x.detect(world, ["0", "1", "100"])] for x in (live, saved))
+    assert first == second
+    assert any(thing.relations for thing in first[0].objects.values())
+    assert [path.name for path in tmp_path.iterdir()] == ["moved"]
+
+
+def test_finished_detectors_are_reused_and_never_overwritten(train, tmp_path, monkeypatch):
+    first = train()
+    monkeypatch.delattr(training, "fit_heads")
+    assert train().fingerprint == first.fingerprint
+    with pytest.raises(DetectError, match="other data or settings"):
+        train(seed=1)
+    assert Detectors.load(tmp_path / "out").fingerprint == first.fingerprint
+
+
+def test_a_run_that_loses_the_race_for_its_folder_loses_nothing(train, tmp_path, monkeypatch):
+    winner, fit_heads = train("winner"), training.fit_heads
+
+    def overtaken(*arguments):
+        (tmp_path / "winner").rename(tmp_path / "out")
+        return fit_heads(*arguments)
+
+    monkeypatch.setattr(training, "fit_heads", overtaken)
+    with pytest.raises(DetectError, match="the new detectors are in") as refusal:
+        train(seed=1)
+    assert Detectors.load(tmp_path / "out").fingerprint == winner.fingerprint
+    assert Detectors.load(str(refusal.value).split(" are in ")[1]).inputs != winner.inputs
+
+
+def test_a_folder_of_other_files_is_left_alone(train, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/notes.txt").write_text("mine")
+    with pytest.raises(DetectError, match="exists and holds no detectors"):
+        train()
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+def test_plurals_stay_apart_when_asked(train):
+    assert train(merge_plurals=False).labels.names == ["cat", "dog", "dogs", "table"]
+
+
+def test_image_ids_narrow_the_training(train):
+    assert train(image_ids=["3", "4", "5"], folds=5).trained_on == {"3", "4", "5"}
+    with pytest.raises(DetectError, match="such as 100, have no scene graph in train"):
+        train("leak", image_ids=["3", "100"])
+    with pytest.raises(DetectError, match="2 images with objects or more"):
+        train("lone", image_ids=["3"])
+
+
+def test_empty_graphs_are_skipped_and_odd_boxes_tolerated(train, world, tmp_path):
+    def edit(graphs):
+        graphs["0"].objects.clear()
+        graphs["1"].objects["0"].w = 0
+        graphs["2"].objects["0"].x = -30
+        graphs["3"].objects["0"].relations *= 2
+
+    data = edited(world, tmp_path / "odd", edit)
+    for source in ("regions", "boxes"):
+        assert train(source, data, source).trained_on == set(map(str, range(1, 48)))
+
+
+def test_graphs_of_names_alone_train_the_classifier_alone(train, world, tmp_path):
+    def edit(graphs):
+        for graph in graphs.values():
+            for thing in graph.objects.values():
+                thing.attributes, thing.relations = [], []
+
+    data = edited(world, tmp_path / "bare", edit)
+    scores = score_detectors(train(data=data, epochs=8), data)
+    assert scores.object_map > 90
+    assert (scores.attribute_map.detectors, scores.recalls["SGDet"]["R@100"]) == (0, 0)
+    with pytest.raises(DetectError, match="no relations"):
+        train("boxes", data, "boxes")
+
+
+def test_boxes_alone_learn_relations_without_a_visual_module(train, world, tmp_path):
+    shutil.copytree(world.root / "sceneGraphs", tmp_path / "graphs/sceneGraphs")
+    data = DataFolder(tmp_path / "graphs")
+    detectors = train(data=data, source="boxes", epochs=10, contrastive=True)
+    assert detectors.heads_for("0").heads.relations.visual is None
+    scores = score_detectors(detectors, data)
+    assert scores.recalls_without_left_right["PredCls"]["R@20"] > 80
+    assert (scores.object_map, list(scores.recalls)) == (None, ["PredCls", "prior"])
+    assert "TRAINED ON" in score_detectors(detectors, data, "train", image_ids=["0"]).table()
+    with pytest.raises(DetectError, match="cannot find objects"):
+        detectors.detect(world, ["100"])
+    with pytest.raises(DetectError, match="has no object features"):
+        train("regions", data)
+
+
+def test_divergence_is_an_error_and_writes_nothing(train, tmp_path):
+    with pytest.raises(DetectError, match="diverged"):
+        train(learning_rate=1e20)
+    assert not any(tmp_path.iterdir())
+
+
+def test_other_versions_and_damage_are_refused(trained, tmp_path):
+    stored = open_artifact(trained / HEADS_FILE, KIND, FORMAT_VERSION)
+    save_artifact(tmp_path / "new" / HEADS_FILE, KIND, 99, stored.arrays, stored.meta)
+    save_artifact(
+        tmp_path / "bad" / HEADS_FILE, KIND, FORMAT_VERSION, {"x": np.ones(1)}, stored.meta
+    )
+    for folder, message in (("new", "version 99"), ("bad", "damaged"), ("none", "no detectors")):
+        with pytest.raises(DetectError, match=message):
+            Detectors.load(tmp_path / folder)
+
+
+@pytest.mark.parametrize(
+    "change", [{"folds": 1}, {"epochs": 0}, {"dropout": 1.0}, {"max_relations": -1}]
+)
+def test_bad_settings_are_named(change):
+    with pytest.raises(DetectError, match=next(iter(change))):
+        DetectorSettings(**change)
