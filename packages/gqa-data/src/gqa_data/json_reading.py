@@ -126,7 +126,7 @@ def _blocks(
             found = "array" if bracket == b"{" else "object"
             raise DataError(f"{path}: holds a JSON {found}; expected {what}")
         text, started = b"", False
-        while more := file.read(max(BLOCK_BYTES, len(text))):
+        while more := file.read(max(BLOCK_BYTES, len(text) // 2)):
             text += more
             if started and (cut := guess_cut(text)):
                 try:

@@ -18,7 +18,7 @@ def read_photo(path: str | Path, *, upright: bool) -> NDArray[np.uint8]:
     `upright` applies the EXIF rotation. That is right for a user's photo, and wrong for an
     annotated one, whose boxes refer to the pixels as stored.
     """
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     path = Path(path)
     require_file(path)
@@ -36,7 +36,7 @@ def read_photo(path: str | Path, *, upright: bool) -> NDArray[np.uint8]:
             return np.array(image.convert("RGB"), dtype=np.uint8)
     except Image.DecompressionBombError as error:
         raise DataError(too_large) from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise unreadable(path, "is not a photo that can be read; save it as JPEG or PNG") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise unreadable(path, f"is a damaged photo ({error}); copy it again") from error

@@ -1,1 +1,9 @@
-"""The official GQA metrics, with intervals and a submission check."""
+"""The official GQA metrics, with intervals, paired comparisons and a check before upload."""
+
+from gqa_eval.checking import Report, check
+from gqa_eval.errors import EvalError
+from gqa_eval.metrics import Part
+from gqa_eval.results import Comparison, Scores
+from gqa_eval.scoring import compare, score
+
+__all__ = ["Comparison", "EvalError", "Part", "Report", "Scores", "check", "compare", "score"]

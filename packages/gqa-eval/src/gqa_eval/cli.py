@@ -1,0 +1,78 @@
+"""The `gqa-eval` command."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+
+from gqa_eval.checking import Report, check
+from gqa_eval.errors import EvalError
+from gqa_eval.results import Comparison, Scores
+from gqa_eval.scoring import compare, score
+
+_PREDICTIONS = "the server's array, an id -> answer object, or LLaVA's JSON Lines"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit with 0 on success, 1 if `check` finds a problem, and 2 on input that cannot be used."""
+    options = vars(_parser().parse_args(argv))
+    run, as_json = options.pop("run"), options.pop("json")
+    try:
+        result: Scores | Comparison | Report = run(**options)
+        print(json.dumps(result.to_dict(), indent=2) if as_json else result.table())
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return 141
+    except (EvalError, OSError) as error:
+        print(f"gqa-eval: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 1 if isinstance(result, Report) and not result.ok else 0
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("must be a whole number, zero or more")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    """Each option is named as the library call's parameter, and passed straight to it."""
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "questions", help="official JSON, LXMERT's JSON, parquet, or a folder of shards"
+    )
+    common.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    marking = argparse.ArgumentParser(add_help=False, parents=[common])
+    marking.add_argument("--ids", metavar="FILE", help="score only these question ids")
+    marking.add_argument(
+        "--normalize", action="store_true", help="ignore case, outer spaces and a final stop"
+    )
+    marking.add_argument("--seed", type=_seed, default=0, help="of the resampling (default: 0)")
+
+    parser = argparse.ArgumentParser(prog="gqa-eval", description="Score predictions on GQA.")
+    commands = parser.add_subparsers(required=True)
+
+    scoring = commands.add_parser("score", parents=[marking], help="compute the official metrics")
+    scoring.set_defaults(run=score)
+    scoring.add_argument("predictions", help=_PREDICTIONS)
+    scoring.add_argument(
+        "--choices", metavar="FILE", help="*_choices.json or its shards: validity, plausibility"
+    )
+    scoring.add_argument("--scene-graphs", metavar="FILE", help="*_sceneGraphs.json: grounding")
+    scoring.add_argument("--attentions", metavar="FILE", help="attention maps: grounding")
+    scoring.add_argument(
+        "--attention-form", choices=["grid", "boxes"], help="needed only if every map is 5 x 5"
+    )
+
+    comparing = commands.add_parser(
+        "compare", parents=[marking], help="compare two models, with a paired interval"
+    )
+    comparing.set_defaults(run=compare)
+    comparing.add_argument("first", help=_PREDICTIONS)
+    comparing.add_argument("second", help="the predictions to subtract")
+
+    checking = commands.add_parser("check", parents=[common], help="check a file before upload")
+    checking.set_defaults(run=check)
+    checking.add_argument("predictions", help="the file to upload")
+    return parser
