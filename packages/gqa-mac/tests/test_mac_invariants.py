@@ -1,7 +1,7 @@
 import pytest
 import torch
 from gqa_mac import MacBranch, MacConfig, MacError, packed_size
-from gqa_mac.dropout import dropout
+from gqa_mac.kernels import dropout
 from torch.testing import assert_close
 
 COUNTS = torch.tensor([3, 0, 9, 4, 1])
@@ -60,6 +60,18 @@ def test_every_weight_gets_a_finite_gradient(branch, batch):
     for name, parameter in branch.named_parameters():
         assert parameter.grad.isfinite().all(), name
         assert parameter.grad.any(), name
+
+
+def test_gradients_agree_with_finite_differences(branch, batch):
+    words, word_mask, summary, rows, row_mask = batch
+    words, branch = words.double(), branch.double()
+
+    def logits(summary, packed):
+        encoded = branch.encode(packed, COUNTS, room=40)
+        return branch.reason(words, word_mask, summary, encoded).logits
+
+    inputs = [tensor.double().requires_grad_() for tensor in (summary, rows[row_mask])]
+    assert torch.autograd.gradcheck(logits, inputs, fast_mode=True)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from gqa_mac.config import MacConfig, MacError
 from gqa_mac.control import Control
-from gqa_mac.dropout import dropout
+from gqa_mac.kernels import dropout, elu
 from gqa_mac.read import Prepared, Read
 from gqa_mac.tiles import TILE, Tiles
 from gqa_mac.write import Write
@@ -68,8 +67,9 @@ class MacBranch(nn.Module):
         if not counts.is_cuda and int(counts.sum()) > len(rows):
             raise MacError(f"counts add up to {int(counts.sum())}, but there are {len(rows)} rows")
         tiles = Tiles.lay_out(counts, room)
-        length = torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=1e-6)
-        stemmed = self.norm(self.stem(rows / length))
+        if not self.config.row_norm:
+            rows = rows / torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=1e-6)
+        stemmed = self.norm(self.stem(rows))
         stemmed = torch.cat([stemmed, self.empty.to(stemmed.dtype)[None]])
         index = tiles.spread(counts.cumsum(0) - counts) + tiles.place
         index = torch.where(tiles.place < tiles.spread(counts), index, len(rows))
@@ -134,7 +134,7 @@ class MacBranch(nn.Module):
     def _answer(self, memory: Tensor, summary: Tensor) -> Tensor:
         asked, share = self.asked(summary), self.config.dropout
         joint = dropout(torch.cat([memory, asked, memory * asked], -1), share, self.training)
-        logits: Tensor = self.out(dropout(F.elu(self.hidden(joint)), share, self.training))
+        logits: Tensor = self.out(dropout(elu(self.hidden(joint)), share, self.training))
         return logits
 
 

@@ -17,7 +17,7 @@ class MacConfig:
     steps: int = 4
     dropout: float = 0.15
     row_norm: bool = False
-    """Apply a LayerNorm to the projected rows, which speeds up short trainings."""
+    """A LayerNorm after the rows' projection, in place of unit length before it."""
     previous_control: bool = False
     """ICLR 2018: each step's control also depends on the one before."""
     self_attention: bool = False

@@ -5,9 +5,9 @@ Dimensions: B questions, S words, P steps, d width.
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from gqa_mac.config import MacConfig
+from gqa_mac.kernels import elu
 
 
 class Control(nn.Module):
@@ -23,7 +23,7 @@ class Control(nn.Module):
 
     def forward(self, words: Tensor, mask: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
         """Controls (B, P, d) and their attention (B, P, S). `mask` is True at real words."""
-        queries = self.per_step(F.elu(self.question(summary))).unflatten(1, (-1, words.shape[2]))
+        queries = self.per_step(elu(self.question(summary))).unflatten(1, (-1, words.shape[2]))
         words = words.to(queries.dtype)
         if self.previous is None:
             return self._attend(queries, words, mask)

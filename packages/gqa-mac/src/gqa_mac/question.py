@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gqa_mac.config import MacError
-from gqa_mac.dropout import dropout
+from gqa_mac.kernels import dropout
 
 _GROUP = 32
 

@@ -6,10 +6,9 @@ Dimensions: B questions, T tiles, t rows a tile, d width.
 from typing import NamedTuple
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from gqa_mac.config import MacConfig
-from gqa_mac.dropout import dropout
+from gqa_mac.kernels import dropout, elu
 from gqa_mac.tiles import Tiles
 
 
@@ -36,16 +35,16 @@ class Read(nn.Module):
 
     def interact(self, rows: Prepared, tiles: Tiles, memory: Tensor) -> Tensor:
         """I (T, t, d), from each owner's (N, d) memory."""
-        recalled = tiles.spread(self.memory(dropout(memory, self.dropout, self.training)))
-        joint = self.joint(rows.projected * recalled).add_(rows.alone)
-        interaction: Tensor = self.second(F.elu(joint, inplace=True))
+        recalled = self.memory(dropout(memory, self.dropout, self.training))
+        joint = self.joint(tiles.scale(rows.projected, recalled)) + rows.alone
+        interaction: Tensor = self.second(elu(joint))
         return interaction
 
     def attend(
         self, rows: Prepared, tiles: Tiles, interaction: Tensor, control: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What was read (B, d), and the attention (T, t) that read it."""
-        found = F.elu(interaction * tiles.spread(control), inplace=True)
+        found = elu(tiles.scale(interaction, control))
         attention = tiles.softmax(self.score(dropout(found, self.dropout, self.training))[..., 0])
         return tiles.pool(attention, rows.knowledge), attention
 

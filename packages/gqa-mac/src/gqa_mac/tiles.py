@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gqa_mac import kernels
 from gqa_mac.config import MacError
 
 TILE = 4
@@ -53,7 +54,8 @@ class Tiles(NamedTuple):
 
     def softmax(self, scores: Tensor) -> Tensor:
         """(T, t) scores to weights that sum to one over each owner's real slots."""
-        scores = scores.to(_exact(scores)).masked_fill(~self.real, -torch.inf)
+        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+        scores = scores.masked_fill(~self.real, -torch.inf)
         zeros = scores.new_zeros(self.counts.shape)
         peak = zeros.scatter_reduce(
             0, self.owner, scores.detach().amax(1), "amax", include_self=False
@@ -63,16 +65,14 @@ class Tiles(NamedTuple):
 
     def pool(self, weights: Tensor, values: Tensor) -> Tensor:
         """Each owner's weighted sum of (T, t, d) values, as (N, d)."""
-        parts = (weights.to(values.dtype)[..., None] * values).sum(1).to(_exact(values))
-        return parts.new_zeros(self.counts.shape[0], parts.shape[1]).index_add(0, self.owner, parts)
+        return kernels.pool(values, weights, self.first, self.owner)
+
+    def scale(self, values: Tensor, vectors: Tensor) -> Tensor:
+        """(T, t, d) values times their owners' (N, d) vectors."""
+        return kernels.scale(values, vectors, self.first, self.owner)
 
     def pad(self, weights: Tensor, width: int) -> Tensor:
         """(T, t) weights as (N, width), with zeros past each owner's rows."""
         place = torch.arange(width, device=weights.device)
         slot = (self.first[:, None] * TILE + place).clamp(max=weights.numel() - 1)
         return weights.flatten()[slot] * (place < self.counts[:, None])
-
-
-def _exact(values: Tensor) -> torch.dtype:
-    """Long sums run in at least float32."""
-    return torch.promote_types(values.dtype, torch.float32)
