@@ -178,7 +178,7 @@ def _require_end(file: BinaryIO, rest: bytes, path: Path, what: str) -> None:
 
 
 def _explain(error: Exception, path: Path, record: str, offset: int, what: str) -> DataError:
-    if isinstance(error, UnicodeDecodeError):
+    if isinstance(error, UnicodeDecodeError) or "UTF-8" in str(error):  # By msgspec's version.
         return DataError(f"{path}: {record} is not UTF-8 text; save the file as UTF-8")
     if isinstance(error, msgspec.ValidationError):
         reason = re.sub(r"`\$\[[^\]]*\]\.?", "`", str(error)).removesuffix(" - at ``")

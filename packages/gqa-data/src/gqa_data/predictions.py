@@ -1,6 +1,7 @@
 """Predictions: the server's array, an id -> answer object, or JSON Lines as LLaVA writes them."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,7 @@ _WHAT = (
     "or JSON Lines of question_id and text)"
 )
 _FIRST_LINE_BYTES = 2**20
+_ID_KEY = re.compile(rb'"(question_id|questionId)"\s*:')
 
 
 class _Entry(Struct, omit_defaults=True, gc=False):
@@ -34,7 +36,7 @@ def prediction_form(path: str | Path) -> Literal["array", "object", "lines"]:
         return "array"
     with path.open("rb") as file:
         line = file.read(_FIRST_LINE_BYTES).removeprefix(codecs.BOM_UTF8).lstrip().split(b"\n")[0]
-    return "lines" if b'"question_id"' in line or b'"questionId"' in line else "object"
+    return "lines" if _ID_KEY.search(line) else "object"
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
@@ -82,9 +84,5 @@ def _lines(path: Path) -> Iterator[tuple[int, _Entry]]:
             if line := raw.removeprefix(codecs.BOM_UTF8).strip():
                 try:
                     yield number, decoder.decode(line)
-                except UnicodeDecodeError as error:
-                    raise DataError(
-                        f"{path}: line {number} is not UTF-8 text; save the file as UTF-8"
-                    ) from error
-                except (msgspec.DecodeError, RecursionError) as error:
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     raise DataError(f"{path}: line {number}: {error}; expected {_WHAT}") from error

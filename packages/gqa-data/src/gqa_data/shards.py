@@ -9,7 +9,7 @@ from gqa_data.errors import DataError, require_file
 
 Source = str | Path | Sequence[str | Path]
 
-_NUMBERED = re.compile(r"(.*[_-])(\d+)(?:-of-(\d+))?\.(?:json|parquet)")
+_NUMBERED = re.compile(r"(.*?[_-])(\d+)(?:-of-(\d+))?\.(?:json|parquet)")
 # The official train_all files do not say how many they are. Their size, over 1 GB each, tells
 # them from a smaller folder of the same name that has fewer shards by design.
 _OFFICIAL_STEM = "train_all_questions_"
