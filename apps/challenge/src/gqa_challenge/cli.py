@@ -16,14 +16,20 @@ from gqa_vocab import VocabError
 
 from gqa_challenge import download
 from gqa_challenge.answer import Predict, predict
+from gqa_challenge.ask.command import Ask, ask
 from gqa_challenge.errors import RunError
+from gqa_challenge.explore.command import Explore, explore
 from gqa_challenge.pipeline import submit
 from gqa_challenge.settings import Submit
+from gqa_challenge.study import Study, run_study
 from gqa_challenge.team import Team
 
 _COMMANDS: dict[str, tuple[type, Callable[[Any], object]]] = {
     "submit": (Submit, partial(submit, verbose=True)),
     "predict": (Predict, partial(predict, verbose=True)),
+    "study": (Study, partial(run_study, verbose=True)),
+    "ask": (Ask, ask),
+    "explore": (Explore, explore),
     "download": (download.Download, download.run),
 }
 _USER_ERRORS = (
