@@ -1,0 +1,99 @@
+"""`gqa ask`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from gqa_data import atomic_path
+from tyro.conf import Positional, arg
+
+from gqa_challenge.ask.asker import Asker, question_words
+from gqa_challenge.ask.picture import draw_attention
+from gqa_challenge.ask.reply import Reply
+from gqa_challenge.ask.scene import Scene
+from gqa_challenge.errors import RunError
+from gqa_challenge.hardware import Hardware
+from gqa_challenge.run import Run
+from gqa_challenge.settings import Place
+
+_FORMS = 'RUN PHOTO "QUESTION", RUN IMAGE_ID "QUESTION" or RUN --scene-graph FILE "QUESTION"'
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask(Place):
+    """Answer a question about a photo, a scene graph or an image of the data folder."""
+
+    run: Annotated[Positional[Path], arg(metavar="RUN")]
+    """The folder that `gqa submit` wrote."""
+    subject: Annotated[Positional[str], arg(metavar="PHOTO|IMAGE_ID")]
+    """A photo's file, or an image id. Leave it out for a --scene-graph file of one graph."""
+    question: Annotated[Positional[tuple[str, ...]], arg(metavar="QUESTION")] = ()
+    """In quotes."""
+    scene_graph: Path | None = None
+    """One graph, or GQA's file of graphs with an image id, in place of a photo."""
+    data: Path | None = None
+    """The data folder of an image id. Default: the one the run was trained from."""
+    split: str | None = None
+    """The split of an image id, such as testdev_balanced. Default: the run's splits."""
+    top: int = 5
+    """How many answers to give."""
+    json: bool = False
+    """Print the answers, the knowledge rows, and every branch's vote and attention as JSON."""
+    picture: Path | None = None
+    """Also draw what each step attended to, as a .png file."""
+
+
+def ask(flags: Ask) -> None:
+    *subjects, question = flags.subject, *flags.question
+    if len(subjects) > 1 or not (subjects or flags.scene_graph):
+        raise RunError(f"give {_FORMS}, with the question in quotes")
+    if flags.picture and flags.picture.suffix.lower() != ".png":
+        raise RunError(f"{flags.picture}: the picture is a PNG, so end its name in .png")
+    question_words(question)
+    asker = Asker(Run.load(flags.run, Hardware.choose(flags.device, flags.plain)), flags.cache)
+    scene = _scene(flags, asker, subjects[0] if subjects else None)
+    reply = asker.ask(scene, question, flags.top)
+    if flags.picture:
+        if scene.photo and flags.picture.exists() and flags.picture.samefile(scene.photo):
+            raise RunError(f"{flags.picture} is the photo itself; give --picture another name")
+        with atomic_path(flags.picture) as temporary:
+            draw_attention(scene, reply).save(temporary)
+    print(msgspec.json.encode(reply).decode() if flags.json else _text(reply, scene))
+
+
+def _scene(flags: Ask, asker: Asker, subject: str | None) -> Scene:
+    if subject is not None and not flags.scene_graph and not _names_file(subject):
+        return asker.image(subject, flags.data, flags.split)
+    if flags.data or flags.split:
+        raise RunError("--data and --split go with an image id, which has no folder or suffix")
+    if flags.scene_graph:
+        return asker.graph(flags.scene_graph, subject)
+    assert subject is not None
+    if Path(subject).suffix.lower() == ".json":
+        raise RunError(f"{subject} is no photo; give a graph as --scene-graph {subject}")
+    return asker.photo(subject)
+
+
+def _names_file(subject: str) -> bool:
+    """By its form alone, so that a stray file cannot change what an id means."""
+    return "." in subject or Path(subject).name != subject
+
+
+def _text(reply: Reply, scene: Scene) -> str:
+    width = max(len(answer.text) for answer in reply.answers)
+    lines = [f"{answer.text:<{width}}  {answer.probability:6.1%}" for answer in reply.answers]
+    lines.append(
+        f"\nSetting: {reply.setting}" + ("; trained on the toy world" if reply.toy else "")
+    )
+    if reply.unseen_words:
+        lines.append(f"Words this run never saw, and reads as blanks: {_list(reply.unseen_words)}")
+    if reply.unseen_labels:
+        lines.append(f"Labels with words this run never saw: {_list(reply.unseen_labels)}")
+    if (scene.knowledge or scene.regions) and not any(reply.streams.values()):
+        lines.append("The run sees nothing in this image, so it answers from the question alone")
+    return "\n".join(lines)
+
+
+def _list(phrases: list[str]) -> str:
+    return ", ".join(map(repr, phrases))

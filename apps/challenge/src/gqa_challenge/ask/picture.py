@@ -1,0 +1,94 @@
+"""Draws what each step attended to: a line of panels for each branch, a panel for each step."""
+
+import textwrap
+import unicodedata
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gqa_challenge.ask.reply import Branch, Reply, Row
+from gqa_challenge.ask.scene import Scene
+
+_SIDE, _GAP, _LINE, _HEAD = 320, 16, 19, 76
+_SHOWN = 3  # words and rows named under a panel
+_INK, _GREY, _MARK, _BLANK = "#1c2330", "#667085", "#f59e0b", "#eef1f5"
+
+
+def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
+    """Attended boxes are lit, on the photo or on a blank canvas, and the rest is dimmed."""
+    canvas = _canvas(scene)
+    columns = max(2, *(branch.steps for branch in reply.branches.values()))
+    width, height = _SIDE + _GAP, canvas.height + (_SHOWN + 2) * _LINE + 2 * _GAP
+    size = _GAP + columns * width, _HEAD + len(reply.branches) * height
+    picture = Image.new("RGB", size, "white")
+    draw = ImageDraw.Draw(picture)
+
+    def write(text: str, x: int, y: int, room: int, size: int = 14, color: str = _INK) -> None:
+        font, text = ImageFont.load_default(size), _unaccented(text)[:200]
+        while font.getlength(text) > room:
+            text = text[:-4] + "..."
+        draw.text((x, y), text, color, font)
+
+    best, whole = reply.answers[0], picture.width - 2 * _GAP
+    verdict = f"{best.text} ({best.probability:.0%})"
+    write(f"{textwrap.shorten(reply.question, 110)}  {verdict}", _GAP, 12, whole, 18)
+    write(("Toy world: " if reply.toy else "") + reply.setting, _GAP, 40, whole, color=_GREY)
+    for line, (name, branch) in enumerate(reply.branches.items()):
+        rows = reply.streams.get(name, [])
+        for step in range(branch.steps):
+            x, y = _GAP + step * width, _HEAD + line * height
+            weights = branch.row_attention[step] if step < len(branch.row_attention) else []
+            write(f"{name}, step {step + 1}", x, y, _SIDE, color=_GREY)
+            picture.paste(_lit(canvas, rows, weights), (x, y + _LINE))
+            for number, text in enumerate(_caption(reply, branch, step, rows, weights), 1):
+                write(text, x, y + canvas.height + number * _LINE + 4, _SIDE)
+    return picture
+
+
+def _unaccented(text: str) -> str:
+    """Pillow's own font has no accented letters."""
+    letters = unicodedata.normalize("NFD", " ".join(text.split()))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def _canvas(scene: Scene) -> Image.Image:
+    pixels = scene.pixels()
+    width, height = scene.size or (4, 1) if pixels is None else pixels.shape[1::-1]
+    scale = _SIDE / max(width, height)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    if pixels is not None:
+        return Image.fromarray(pixels).resize(size)
+    canvas = Image.new("RGB", size, _BLANK)
+    for thing in scene.graph.objects.values() if scene.graph else ():
+        corners = thing.x, thing.y, thing.x + max(thing.w, 0), thing.y + max(thing.h, 0)
+        ImageDraw.Draw(canvas).rectangle([scale * edge for edge in corners], outline=_GREY)
+    return canvas
+
+
+def _lit(canvas: Image.Image, rows: list[Row], weights: list[float]) -> Image.Image:
+    if not weights or not rows[0].boxes:
+        return canvas
+    extent = np.array(canvas.size * 2)
+    boxes = [(np.array(row.boxes) * extent).round().astype(int).tolist() for row in rows]
+    light = np.zeros((canvas.height, canvas.width, 1))
+    for corners, weight in zip(boxes, weights, strict=True):
+        for x1, y1, x2, y2 in corners:
+            light[y1:y2, x1:x2] += weight
+    shade = 0.3 + 0.7 * light / max(light.max(), 1e-9)
+    panel = Image.fromarray((np.asarray(canvas) * shade).astype(np.uint8))
+    for x1, y1, x2, y2 in boxes[int(np.argmax(weights))]:
+        ImageDraw.Draw(panel).rectangle((x1, y1, max(x1, x2), max(y1, y2)), None, _MARK, 2)
+    return panel
+
+
+def _caption(
+    reply: Reply, branch: Branch, step: int, rows: list[Row], weights: list[float]
+) -> list[str]:
+    said = branch.word_attention[step] if step < len(branch.word_attention) else []
+    words = ", ".join(f"{reply.words[i]} {said[i]:.0%}" for i in _strongest(said))
+    names = {i: " ".join(rows[i].labels) or f"region {i + 1}" for i in _strongest(weights)}
+    return [words and f"words: {words}", *(f"{weights[i]:.0%} {name}" for i, name in names.items())]
+
+
+def _strongest(weights: list[float]) -> list[int]:
+    return sorted(range(len(weights)), key=lambda index: -weights[index])[:_SHOWN]

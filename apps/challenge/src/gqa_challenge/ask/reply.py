@@ -1,0 +1,47 @@
+"""What a run answers, and why. `gqa ask --json` prints these records."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    probability: float  # with the sigmoid loss each answer's own, so they need not sum to 1
+    prior: float  # the logit that this answer gets before any branch votes
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: tuple[str, ...]  # none for a region
+    boxes: list[list[float]]  # x1, y1, x2, y2 within [0, 1]; none for a counted word
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One vote. Attention is a list of steps, empty where the reasoner gives none."""
+
+    logits: list[float]  # its share of the logit of each of `Reply.answers`
+    word_attention: list[list[float]]  # over `Reply.words`
+    row_attention: list[list[float]]  # over the rows of the stream that it is named after
+
+    @property
+    def steps(self) -> int:
+        return max(len(self.word_attention), len(self.row_attention))
+
+
+@dataclass(frozen=True)
+class Reply:
+    image: str
+    question: str
+    setting: str
+    toy: bool
+    answers: list[Answer]  # best first
+    words: list[str]
+    unseen_words: list[str]  # of the question; they reach the model as blanks
+    unseen_labels: list[str]  # of the image, with a word that training never saw
+    streams: dict[str, list[Row]]
+    branches: dict[str, Branch]
+
+    @property
+    def answer(self) -> str:
+        return self.answers[0].text

@@ -1,0 +1,1 @@
+"""A local page for browsing a run's answers and attention."""
