@@ -38,6 +38,8 @@ def test_relations_in_either_form_lose_only_edges_to_missing_objects(tmp_path, f
     ("objects", "width", "cause"),
     [
         (dict.fromkeys(range(MAX_OBJECTS + 1), CAT), 10, "<= 1000"),
+        ({"1": {**CAT, "x": float("nan")}}, 10, "NaN"),
+        ({"1": {**CAT, "x": "nan"}}, 10, "finite numbers"),
         ({"1": CAT}, 0, "0 x 20"),
         ({"1": {**CAT, "x": None}}, 10, "got `null`"),
         ({"1": {**CAT, "attributeScores": []}}, 10, "one score per attribute"),

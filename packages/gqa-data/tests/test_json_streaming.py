@@ -91,7 +91,7 @@ def test_an_error_deep_in_a_file_names_its_record_and_byte(path):
         with pytest.raises(DataError, match=r"record '150': Expected `str`, got `int`.*`question`"):
             list(read_question_texts(path))
         path.write_text(text.replace('"q150"', "?"))
-        with pytest.raises(DataError, match=rf"byte {text.index('q150') - 1}\), near record '150'"):
+        with pytest.raises(DataError, match=rf"record '150'.*byte {text.index('q150') - 1}\)"):
             list(read_question_texts(path))
 
 

@@ -22,7 +22,9 @@ def path(tmp_path):
     return tmp_path / "answers"
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8", "\r"), ("utf-8-sig", "\r\n")]
+)
 @pytest.mark.parametrize(
     "text",
     [

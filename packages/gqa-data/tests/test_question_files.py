@@ -74,6 +74,15 @@ def test_the_writer_uses_the_official_names_and_leaves_out_what_is_absent(path):
     assert json.loads(path.read_bytes()) == {"007": RECORD, "1": bare}
 
 
+def test_stray_spaces_and_numbers_as_text(path):
+    step = {**RECORD["semantic"][0], "dependencies": ["0", 1.0]}
+    record = {**RECORD, "imageId": "0012", "answer": " no ", "semantic": [step]}
+    path.write_text(json.dumps({"007": record}))
+    [question], [example] = read_questions(path), read_examples(path)
+    assert (question.image_id, question.answer, example.answer) == ("0012", "no", "no")
+    assert question.semantic[0].dependencies == [0, 1]
+
+
 def test_an_unlabelled_record_with_a_numeric_image_id(path):
     path.write_text('{"01": {"imageId": 5, "question": "Who?", "note": [1]}}')
     assert list(read_questions(path)) == [Question("01", "5", "Who?", None, is_balanced=True)]
@@ -86,7 +95,7 @@ any_question = st.builds(
     text,
     text,
     text,
-    answer=st.none() | text,
+    answer=st.none() | text.map(str.strip),
     is_balanced=st.booleans(),
     types=st.none() | st.builds(Types, st.none() | text, st.none() | text),
     groups=st.none() | st.builds(Groups, st.none() | text),

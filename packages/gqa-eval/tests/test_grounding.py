@@ -100,6 +100,7 @@ def test_partial_inputs_make_it_unavailable(ground):
         ([[0, 0, 200, 100, 1]], "1", "between 0 and 1"),
         ([[0.5, 0.5, 0.2, 0.2, 1]], "1", "x0, y0, x1, y1"),
         ([[1, -2], [3, 4]], "1", "negative"),
+        ([["nan"]], "1", "NaN"),
         ([[1, 2], [3]], "1", "not a square grid"),
         (WHOLE, "11", "two attention maps"),
     ],

@@ -79,10 +79,13 @@ def _pairs(path: Path) -> Iterator[tuple[str, str]]:
 
 def _lines(path: Path) -> Iterator[tuple[int, _Entry]]:
     decoder = msgspec.json.Decoder(_Entry)
-    with path.open("rb") as file:
-        for number, raw in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), b""), 1):
-            if line := raw.removeprefix(codecs.BOM_UTF8).strip():
-                try:
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
+                if line.strip():
                     yield number, decoder.decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    raise DataError(f"{path}: line {number}: {error}; expected {_WHAT}") from error
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise DataError(f"{path}: line {number}: {error}; expected {_WHAT}") from error

@@ -62,7 +62,7 @@ def read_questions(source: Source) -> Iterator[Question]:
                 key,
                 str(r.image_id),
                 r.question,
-                r.answer,
+                r.answer and r.answer.strip(),
                 r.full_answer,
                 r.is_balanced is not False,
                 r.types,
@@ -86,7 +86,8 @@ def read_examples(source: Source) -> Iterator[Example]:
     """Stream questions with their short answers, where the split has them."""
     for ids, records in _read(source, _Labelled):
         for key, r in zip(ids, records, strict=True):
-            yield Example(key, str(r.image_id), r.question, r.answer, r.is_balanced is not False)
+            answer = r.answer and r.answer.strip()
+            yield Example(key, str(r.image_id), r.question, answer, r.is_balanced is not False)
 
 
 def write_questions(path: str | Path, questions: Iterable[Question]) -> None:

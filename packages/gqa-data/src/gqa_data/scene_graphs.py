@@ -1,5 +1,6 @@
 """Scene graphs, true or detected, in the official layout."""
 
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -37,8 +38,8 @@ class _Object(Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 class _Graph(Struct, omit_defaults=True, gc=False):
-    width: int | float
-    height: int | float
+    width: int
+    height: int
     objects: Annotated[dict[str, _Object], Meta(max_length=MAX_OBJECTS)]
     location: str | None = None
     weather: str | None = None
@@ -48,11 +49,13 @@ def iter_scene_graphs(path: str | Path) -> Iterator[tuple[str, SceneGraph]]:
     """Stream (image id, graph). An edge to an object that its graph lacks is left out."""
     for image_id, graph in iter_json_object(Path(path), _Graph, _WHAT):
         where = f"{path}: record {image_id!r}"
-        width, height = round(graph.width), round(graph.height)
+        width, height = graph.width, graph.height
         if graph.objects and min(width, height) <= 0:
             raise DataError(f"{where}: the image is {width} x {height}; give its size in pixels")
         objects = {}
         for object_id, stored in graph.objects.items():
+            if not math.isfinite(stored.x + stored.y + stored.w + stored.h):
+                raise DataError(f"{where}: object {object_id!r} needs finite numbers for its box")
             scores = stored.attribute_scores
             if scores is not None and len(scores) != len(stored.attributes or ()):
                 raise DataError(f"{where}: object {object_id!r} needs one score per attribute")

@@ -1,6 +1,7 @@
 """The `gqa-eval` command."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 1 if `check` finds a problem, and 2 on input that cannot be used."""
     options = vars(_parser().parse_args(argv))
     run, as_json = options.pop("run"), options.pop("json")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A report may quote any answer or path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         result: Scores | Comparison | Report = run(**options)
         print(json.dumps(result.to_dict(), indent=2) if as_json else result.table())

@@ -111,6 +111,8 @@ def _cells(rows: list[list[float]], form: AttentionForm, where: str) -> tuple[Ar
         shape = "a square grid" if form == "grid" else "rows of x0, y0, x1, y1, weight"
         raise EvalError(f"{where}: attention is not {shape}; give one or the other throughout")
     values = np.array(rows, dtype=np.float64).reshape(len(rows), width)
+    if not np.isfinite(values).all():
+        raise EvalError(f"{where}: attention is NaN or infinite; compute it again")
     if form == "grid":
         return _grid(width), values.ravel()
     boxes = values[:, :4]
