@@ -18,10 +18,10 @@ cuda = pytest.param(
 )
 
 
-@pytest.fixture(params=[False, True], ids=["words", "frames"])
+@pytest.fixture(params=[False, True], ids=["words", "normed frames"])
 def branch(request):
     torch.manual_seed(0)
-    return MscaBranch(replace(CONFIG, frames=request.param)).eval()
+    return MscaBranch(replace(CONFIG, frames=request.param, state_norm=request.param)).eval()
 
 
 def batch(counts=COUNTS, device="cpu"):

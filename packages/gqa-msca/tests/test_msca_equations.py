@@ -28,6 +28,11 @@ def bilstm(weights, name, inputs):
     return np.hstack([lstm(weights, f"{name}.ahead", inputs), back])
 
 
+def of_length_four(states):
+    centred = states - states.mean(1, keepdims=True)
+    return 4 * centred / np.sqrt((centred**2 + 1e-5).sum(1, keepdims=True))
+
+
 def by_the_equations(weights, config, question, rows):
     if not len(rows):
         rows = weights["empty"][None]
@@ -35,14 +40,18 @@ def by_the_equations(weights, config, question, rows):
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
         rows = np.tanh(rows @ weights["stem.weight"].T + weights["stem.bias"])
     q, c = bilstm(weights, "encoder", question), bilstm(weights, "encoder", rows)
+    half = config.dim // 2
+    summary = np.concatenate([q[-1, :half], q[0, half:]])
+    if config.state_norm:
+        q, c = of_length_four(q), of_length_four(c)
     matching = np.exp(c @ q.T)
     matching /= matching.sum(1, keepdims=True)
     g = matching @ q
     u = bilstm(weights, "fusion", np.hstack([c, g, g * c]))
     wins = np.bincount(u.argmax(0), minlength=len(rows)) / u.shape[1]
-    pooled, half = u.max(0), config.dim // 2
+    pooled = u.max(0)
     if config.question_summary:
-        pooled = np.concatenate([pooled, q[-1, :half], q[0, half:]])
+        pooled = np.concatenate([pooled, summary])
     if config.classifier_dim:
         pooled = np.maximum(weights["hidden.weight"] @ pooled + weights["hidden.bias"], 0)
     return weights["out.weight"] @ pooled + weights["out.bias"], wins @ matching, wins
@@ -52,6 +61,7 @@ def by_the_equations(weights, config, question, rows):
     "options",
     [
         {},
+        {"state_norm": True},
         {"question_summary": False, "fusion_dim": 3},
         {"frames": True, "word_width": 4, "classifier_dim": 9},
     ],
@@ -74,7 +84,7 @@ def test_logits_and_attention_follow_the_equations(options):
         logits, over_words, over_rows = by_the_equations(
             weights, config, questions[b, :length].numpy(), rows[b, :count].numpy()
         )
-        np.testing.assert_allclose(output.logits[b], logits, atol=1e-12)
+        np.testing.assert_allclose(output.logits[b], logits, atol=1e-12, rtol=0)
         over_words = np.pad(over_words, (0, 5 - length))
         np.testing.assert_allclose(output.word_attention[b, 0], over_words, atol=1e-6)
         over_rows = np.pad(over_rows[:count], (0, 120 - count))

@@ -5,6 +5,7 @@ P positions of all buckets, padding included.
 """
 
 from collections.abc import Callable
+from math import sqrt
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,9 @@ from gqa_msca.recurrent import ContextEncoder, mirror
 
 # (B, S, width) vectors and a (B, S) mask, to (B, S, d) states and a (B, d) summary.
 Encoder = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+# A new LSTM's states are so short that matching starts flat. At this length equal states score 16.
+_STATE_LENGTH = 4
 
 
 class Encoded(NamedTuple):
@@ -87,14 +91,15 @@ class MscaBranch(nn.Module):
             padded = self.stem(F.dropout(padded, self.config.frame_dropout, self.training)).tanh()
 
         states, starts, done = [], [], 0
-        for bucket, part in zip(buckets, padded.split([b.size for b in buckets]), strict=True):
+        parts = torch.split(padded, [bucket.size for bucket in buckets])
+        for bucket, part in zip(buckets, parts, strict=True):
             mask = bucket.lengths[:, None] > bucket.places().T
-            states.append(self.encoder(part.unflatten(0, mask.shape), mask)[0].flatten(0, 1))
+            states.append(self.encoder(part.view(*mask.shape, -1), mask)[0].flatten(0, 1))
             starts.append(torch.arange(done, done + bucket.size, bucket.steps, device=rows.device))
             done += bucket.size
         if (width := states[0].shape[1]) != self.config.dim:
             raise MscaError(f"the encoder's states are {width} wide, but dim is {self.config.dim}")
-        return Encoded(torch.cat(states), restore(starts, buckets), counts)
+        return Encoded(self._norm(torch.cat(states)), restore(starts, buckets), counts)
 
     def reason(
         self,
@@ -123,8 +128,8 @@ class MscaBranch(nn.Module):
             places = torch.minimum(bucket.places(), bucket.lengths - 1)
             for order in (places, mirror(places, bucket.lengths)):
                 index.append((starts[bucket.members] + order).flatten())
-        contexts = states.index_select(0, torch.cat(index)).split([len(part) for part in index])
-        words = words.masked_fill(~word_mask[..., None], 0).to(states.dtype)
+        contexts = torch.split(states.index_select(0, torch.cat(index)), list(map(len, index)))
+        words = self._norm(words.masked_fill(~word_mask[..., None], 0)).to(states.dtype)
         fused = [
             self.fusion(
                 context.view(bucket.steps, -1, self.config.dim),
@@ -160,6 +165,11 @@ class MscaBranch(nn.Module):
         return output._replace(
             row_attention=output.row_attention.gather(2, rank) * row_mask[:, None]
         )
+
+    def _norm(self, states: Tensor) -> Tensor:
+        if not self.config.state_norm:
+            return states
+        return F.layer_norm(states, states.shape[-1:]) * (_STATE_LENGTH / sqrt(self.config.dim))
 
     def _answer(self, pooled: Tensor, summary: Tensor) -> Tensor:
         if self.config.question_summary:

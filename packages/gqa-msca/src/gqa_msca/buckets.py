@@ -37,7 +37,7 @@ def plan(lengths: Tensor, longest: int | None) -> list[Bucket]:
     sizes = _split(np.array(lengths.tolist()))
     return [
         Bucket(members, own, int(own[0]))
-        for members, own in zip(order.split(sizes), lengths.split(sizes), strict=True)
+        for members, own in zip(torch.split(order, sizes), torch.split(lengths, sizes), strict=True)
     ]
 
 

@@ -22,6 +22,8 @@ class MscaConfig:
     frame_dropout: float = 0.5
     fusion_dim: int | None = None
     """Each direction's width in the second LSTM, where most of the time goes. None is `dim`."""
+    state_norm: bool = False
+    """Centre the states and give them one length before matching: short trainings learn sooner."""
     question_summary: bool = True
     """The classifier also sees the question's summary. TVQA's does not."""
     classifier_dim: int | None = None

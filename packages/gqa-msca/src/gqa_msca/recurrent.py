@@ -6,6 +6,8 @@ operations. Here padding comes last in both directions, so it never reaches a re
 Dimensions: B sequences, T steps, e input width, d state width.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -17,19 +19,15 @@ def mirror(places: Tensor, lengths: Tensor) -> Tensor:
 
 def run(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
     """The states of a dense LSTM, in the precision that suits the device under autocast."""
-    device = inputs.device.type
-    states: Tensor
-    if device == "cuda":
-        # Autocast runs cuDNN's LSTM in float16 whatever it was asked for, which needs loss scaling.
-        with torch.autocast("cuda", enabled=False):
-            states, _ = lstm(inputs.to(next(lstm.parameters()).dtype))
-        return states
-    if device == "cpu" and torch.is_autocast_enabled("cpu"):
+    if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
         # PyTorch picks oneDNN by the input's type, before autocast changes it. Casting first lets
         # it see whether this processor has the instructions.
         inputs = inputs.to(torch.get_autocast_dtype("cpu"))
-    states, _ = lstm(inputs)
-    return states
+    if not inputs.is_cuda:
+        return cast(Tensor, lstm(inputs)[0])
+    # Autocast runs cuDNN's LSTM in float16 whatever it was asked for, which needs loss scaling.
+    with torch.autocast("cuda", enabled=False):
+        return cast(Tensor, lstm(inputs.to(next(lstm.parameters()).dtype))[0])
 
 
 class ContextEncoder(nn.Module):
@@ -51,7 +49,7 @@ class ContextEncoder(nn.Module):
         mirrored = (starts + mirror(torch.arange(steps, device=mask.device), lengths)).flatten()
 
         def flip(values: Tensor) -> Tensor:
-            return values.flatten(0, 1).index_select(0, mirrored).unflatten(0, (size, steps))
+            return values.flatten(0, 1).index_select(0, mirrored).view(size, steps, -1)
 
         ahead, back = run(self.ahead, embedded), flip(run(self.back, flip(embedded)))
         last = ahead[torch.arange(size, device=mask.device), lengths[:, 0] - 1]
