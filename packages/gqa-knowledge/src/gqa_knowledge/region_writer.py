@@ -107,7 +107,7 @@ class _ShardWriter:
         if self._rows and self._rows + len(features) > self._capacity:
             self.flush()
         if len(features) > len(self._features):
-            self._features = np.empty(features.shape, np.float16)
+            self._features = np.empty((len(features), self.dim), np.float16)
         self._features[self._rows : self._rows + len(features)] = features
         self._boxes.append(boxes)
         self._rows += len(features)
