@@ -30,6 +30,7 @@ SETTINGS = [
     {"knowledge": "regions"},
     {"knowledge": "none"},
     COUNTED,
+    {"reasoner": "graph"},
 ]
 
 
@@ -68,7 +69,9 @@ def test_one_image_gets_the_logits_that_its_split_gets(trained, cache, world, va
         shares = [[a.prior for a in reply.answers], *(b.logits for b in reply.branches.values())]
         assert np.sum(shares, 0) == pytest.approx(best.values.numpy(), abs=1e-4)
         probabilities = [a.probability for a in reply.answers]
-        assert probabilities == pytest.approx(best.values.sigmoid().numpy(), abs=1e-4)
+        logits = expected[index]
+        chances = logits.softmax(0) if "graph" in settings.values() else logits.sigmoid()
+        assert probabilities == pytest.approx(chances[best.indices].numpy(), abs=1e-4)
         for name, branch in reply.branches.items():
             assert {len(step) for step in branch.word_attention} == {len(reply.words)}
             if rows := reply.streams.get(name):

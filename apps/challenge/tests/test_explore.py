@@ -242,3 +242,12 @@ def test_runs_without_a_graph(browser, expect, app_of, settings, votes, steps):
         expect(page.locator("#votes thead th")).to_have_text(titles)
         expect(page.locator(".step")).to_have_count(steps)
         expect(page.locator("#caption")).to_have_text(re.compile("this run does not see"))
+
+
+@pytest.mark.browser
+def test_the_graph_reasoner_has_one_vote_and_three_streams(browser, expect, app_of):
+    with opened(browser, app_of(reasoner="graph")) as page:
+        titles = ["answer", "probability", "objects", "prior"]
+        expect(page.locator("#votes thead th")).to_have_text(titles)
+        expect(page.locator(".stream h2")).to_have_text(["objects", "attributes", "relations"])
+        expect(page.locator(".attended").first).to_be_visible()

@@ -39,7 +39,7 @@ class Asker:
         assert self.run.detectors is not None
         found = self.run.detectors.detect_photo(pixels)
         graph = found.graph if sight.knowledge == "detected" else None
-        knowledge = graph and knowledge_of(self.run, path.name, graph)
+        knowledge = knowledge_of(self.run, path.name, graph) if graph else None
         regions = found.regions if sight.regions == "detector" else None
         return Scene(path.name, knowledge, regions, graph, path, upright=True)
 

@@ -4,7 +4,8 @@ import { byId, make, percent } from "./dom.js";
 
 const stepsOf = (branch) => Math.max(branch.word_attention.length, branch.row_attention.length);
 const rowName = (row, index) => row.labels.join(" · ") || `region ${index + 1}`;
-const heat = (weights, index) => ({ heat: weights[index] / Math.max(...weights, 1e-9) });
+// The floor keeps attention that is spread evenly pale.
+const heat = (weights, index) => ({ heat: weights[index] / Math.max(...weights, 0.35) });
 
 // `entry` is the val question that was asked, or null for a typed one.
 export function showView(view, entry) {
@@ -123,6 +124,6 @@ function focus({ reply, things, things_are, has_photo }, name, step) {
   byId("caption").textContent = [
     !has_photo && "No photo in the data.",
     things.length && `${things_are}.`,
-    sums.size && `Orange: ${name}, step ${step + 1}.`,
+    sums.size && `Orange: ${name}, step\u00a0${step + 1}.`,
   ].filter(Boolean).join(" ");
 }
