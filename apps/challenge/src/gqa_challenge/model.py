@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gqa_challenge.batch import REGIONS, Batch
 from gqa_challenge.dataset import Dataset
 from gqa_challenge.errors import RunError
+from gqa_challenge.graph_reasoner import WholeGraphReasoner
 from gqa_challenge.mac_reasoner import MacReasoner
 from gqa_challenge.msca_reasoner import MscaReasoner
 from gqa_challenge.reasoner import (
@@ -24,7 +25,11 @@ from gqa_challenge.reasoner import (
     mean_vectors,
 )
 
-REASONERS: Mapping[str, Factory] = {"mac": MacReasoner, "msca": MscaReasoner}
+REASONERS: Mapping[str, Factory] = {
+    "mac": MacReasoner,
+    "msca": MscaReasoner,
+    "graph": WholeGraphReasoner,
+}
 
 
 class Verdict(NamedTuple):

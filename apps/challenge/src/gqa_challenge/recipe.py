@@ -64,7 +64,20 @@ _SMALL = Recipe(
     weight_decay=0.05,
     ema=0.99,
 )
-_WHOLE_GRAPH = RowLimits(objects=256, attributes=512, relations=2048, distinct=False)
+_GRAPH = replace(
+    _SMALL,
+    dim=96,
+    word_scale=0.1,
+    dropout=0.1,
+    boxes=True,
+    limits=RowLimits(objects=256, attributes=512, relations=2048, distinct=False),
+    loss="softmax",
+    smoothing=0.05,
+    epochs=10,
+    rate=4e-3,
+    weight_decay=0.1,
+    clip=2.0,
+)
 
 
 def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
@@ -73,5 +86,5 @@ def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
         relations = 24 if preset == "small" else 64
         return replace(base, shared_encoder=True, limits=RowLimits(relations=relations))
     if reasoner == "graph":
-        return replace(_SMALL, boxes=True, limits=_WHOLE_GRAPH, loss="softmax", epochs=12)
+        return _GRAPH
     return base

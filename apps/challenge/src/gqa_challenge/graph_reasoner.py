@@ -1,0 +1,96 @@
+"""One reasoner over the whole scene graph, which is put back together from its streams."""
+
+import torch
+from gqa_graph import AlignmentLoss, Encoded, GraphConfig, GraphReasoner, Graphs, Vectors
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gqa_challenge.batch import Rows
+from gqa_challenge.errors import RunError
+from gqa_challenge.mac_reasoner import question_encoder
+from gqa_challenge.reasoner import Blueprint, Questions, Scenes, Vote, mean_vectors
+
+_STREAMS = ("objects", "attributes", "relations")
+
+
+class WholeGraphReasoner(nn.Module):
+    answer_words: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        recipe, lexicon, streams = blueprint.recipe, blueprint.lexicon, blueprint.streams
+        if set(streams) != set(_STREAMS) or not streams["objects"].boxes or recipe.limits.distinct:
+            raise RunError(
+                "the graph reasoner needs a scene graph's three streams and no others, "
+                "from a recipe with boxes=True and limits.distinct=False"
+            )
+        answers, width = len(lexicon.answers), recipe.word_width
+        self.question = question_encoder(recipe)
+        self.graph = GraphReasoner(
+            GraphConfig(answers, width, recipe.dim, recipe.steps, dropout=recipe.dropout)
+        )
+        self.alignment = AlignmentLoss()
+        words = torch.from_numpy(lexicon.phrase_ids(lexicon.answers))
+        self.register_buffer("answer_words", words, persistent=False)
+        # Added to the mean of an answer's words, which no question or label may have used.
+        self.answer_offsets = nn.Parameter(torch.randn(answers, width) * recipe.word_scale / 10)
+
+    def encode(self, scenes: Scenes) -> tuple[Encoded, Tensor]:
+        encoded = self.graph.encode(join_streams(scenes.streams), self._vectors(scenes))
+        return encoded, scenes.streams["objects"].counts
+
+    def reason(
+        self, questions: Questions, encoded: tuple[Encoded, Tensor], *, attend: bool
+    ) -> dict[str, Vote]:
+        (ids, vectors, mask, image), (graphs, row_counts) = questions, encoded
+        words, summary = self.question(F.rms_norm(vectors, vectors.shape[2:], eps=1e-6), mask)
+        # Nodes are the first rows of the objects stream. Its hypernym rows get no attention.
+        rows = max(int(row_counts.max()), 1) if attend else 0
+        output = self.graph.reason(words, mask, summary, graphs, image, ids=ids, attend=rows)
+        return {"objects": Vote(*output)}
+
+    def extra_loss(self, scenes: Scenes, questions: Questions, answers: Tensor) -> Tensor:
+        ids, _, mask, image = questions
+        graphs = join_streams(scenes.streams)
+        loss: Tensor = self.alignment(ids, mask, graphs, self._vectors(scenes), image)
+        return loss
+
+    def _vectors(self, scenes: Scenes) -> Vectors:
+        answers = mean_vectors(scenes.table, self.answer_words) + self.answer_offsets
+        return Vectors(scenes.table, scenes.labels, answers)
+
+
+def join_streams(streams: dict[str, Rows]) -> Graphs:
+    """An image's first object rows are its objects in order; the rest are their hypernyms."""
+    objects = streams["objects"]
+    image, labels, local = _real_rows(objects)
+    place = torch.arange(len(image), device=image.device) - _starts(objects.counts)[image]
+    own = local[:, 0] == place
+    counts = image[own].bincount(minlength=len(objects.counts))
+    first = _starts(counts)
+
+    def numbered(name: str) -> tuple[Tensor, Tensor]:
+        image, labels, local = _real_rows(streams[name])
+        return local + first[image, None], labels
+
+    (named, _), (owners, attributes), (ends, triples) = map(numbered, _STREAMS)
+    assert objects.boxes is not None
+    return Graphs(
+        counts,
+        labels[own, 0],
+        objects.boxes[: len(own)][own],
+        attributes=torch.stack([owners[:, 0], attributes[:, 0]], 1),
+        hypernyms=torch.cat([named, labels], 1)[~own],
+        edges=torch.stack([ends[:, 0], triples[:, 1], ends[:, 1]], 1),
+    )
+
+
+def _real_rows(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's image, labels and objects, without the filler."""
+    assert rows.objects is not None
+    image = torch.repeat_interleave(rows.counts)
+    return image, rows.values[: len(image)], rows.objects[: len(image)]
+
+
+def _starts(counts: Tensor) -> Tensor:
+    return counts.cumsum(0) - counts
