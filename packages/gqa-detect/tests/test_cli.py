@@ -47,7 +47,7 @@ def test_predict_writes_scored_graphs_for_a_split_without_any(trained, world, tm
 def test_score_prints_a_table_or_json(trained, world, capsys):
     assert not run("score", trained, "--data", world.root, "--json")
     scores = json.loads(capsys.readouterr().out)
-    assert list(scores["recalls"]) == ["PredCls", "prior", "SGCls", "SGDet"]
+    assert list(scores["recalls"]) == ["PredCls", "prior", "boosted prior", "SGCls", "SGDet"]
     assert not run("score", trained, "--data", world.root, "--split", "train", "--images", 0, 1)
     assert "2 images, 2 of them training images, read out of fold" in capsys.readouterr().out
 

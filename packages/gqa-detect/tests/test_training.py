@@ -84,6 +84,18 @@ def test_plurals_stay_apart_when_asked(train):
     assert train(merge_plurals=False).labels.names == ["cat", "dog", "dogs", "table"]
 
 
+def test_the_boost_raises_the_rarer_predicate_alone(train, world):
+    def scores(boost):
+        detectors = train(f"out{boost}", epochs=4, rare_boost=boost)
+        (found,) = detectors.detect(world, ["100"])
+        things = found.graph.objects.items()
+        return {(r.name, key, r.object): r.score for key, t in things for r in t.relations}
+
+    plain, boosted = scores(0), scores(1)
+    changes = {(e[0], np.sign(boosted[e] - plain[e])) for e in plain.keys() & boosted.keys()}
+    assert changes == {("to the left of", 0), ("to the right of", 0), ("near", 0), ("watching", 1)}
+
+
 def test_image_ids_narrow_the_training(train):
     assert train(image_ids=["3", "4", "5"], folds=5).trained_on == {"3", "4", "5"}
     with pytest.raises(DetectError, match="such as 100, have no scene graph in train"):
@@ -125,7 +137,8 @@ def test_boxes_alone_learn_relations_without_a_visual_module(train, world, tmp_p
     assert detectors.heads_for("0").heads.relations.visual is None
     scores = score_detectors(detectors, data)
     assert scores.recalls_without_left_right["PredCls"]["R@20"] > 80
-    assert (scores.object_map, list(scores.recalls)) == (None, ["PredCls", "prior"])
+    assert scores.object_map is None
+    assert list(scores.recalls) == ["PredCls", "prior", "boosted prior"]
     assert "TRAINED ON" in score_detectors(detectors, data, "train", image_ids=["0"]).table()
     with pytest.raises(DetectError, match="cannot find objects"):
         detectors.detect(world, ["100"])

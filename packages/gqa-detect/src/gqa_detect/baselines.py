@@ -21,8 +21,11 @@ def prior_attributes(inference: Inference, names: Ints) -> Floats:
     return inference.heads.attribute_prior.probabilities(contexts).cpu().numpy()
 
 
-def prior_triples(inference: Inference, image: Objects) -> Triples:
-    """Left and right by the box rule, as certain; then each pair's commonest other predicate."""
+def prior_triples(inference: Inference, image: Objects, boosted: bool) -> Triples:
+    """Left and right by the box rule, as certain; then each pair's commonest other predicate.
+
+    `boosted` favours rare predicates as the heads do.
+    """
     labels, pairs = inference.labels, all_pairs(len(image.names))
     predicates = np.zeros((len(pairs), 2), np.int64)
     chances = np.zeros((len(pairs), 2), np.float32)
@@ -33,7 +36,10 @@ def prior_triples(inference: Inference, image: Objects) -> Triples:
     if len(labels.predicates) > labels.left_right:
         names = torch.from_numpy(image.names[pairs]).to(inference.device)
         contexts = pair_context(names[:, 0], names[:, 1], len(labels.names))
-        prior = inference.heads.predicate_prior.probabilities(contexts).cpu().numpy()
-        others = prior[:, labels.left_right :]
+        prior = inference.heads.predicate_prior.probabilities(contexts)
+        if boosted:
+            raised = prior * inference.boost.exp()
+            prior = raised / (1 + (raised - prior).sum(1, keepdim=True))
+        others = prior[:, labels.left_right :].cpu().numpy()
         predicates[:, 1], chances[:, 1] = others.argmax(1) + labels.left_right, others.max(1)
     return triples_of(image, pairs, predicates, chances)

@@ -61,7 +61,10 @@ class Detectors:
         self._fold = {image: fold for fold, images in enumerate(record.folds) for image in images}
         self.trained_on = frozenset(self._fold)
         self._dim, self._photos = record.dim, photos
-        self._inference = [Inference(fold.to(device), self.labels, device) for fold in heads]
+        self._inference = [
+            Inference(fold.to(device), self.labels, self.settings.rare_boost, device)
+            for fold in heads
+        ]
         self._decode = GraphDecoder(self.labels, self.vocabulary)
 
     @classmethod

@@ -46,8 +46,15 @@ class Triples(NamedTuple):
 class Inference:
     """Each method takes a list with an entry for each image, and returns another."""
 
-    def __init__(self, heads: Heads, labels: Labels, device: torch.device) -> None:
+    def __init__(
+        self, heads: Heads, labels: Labels, rare_boost: float, device: torch.device
+    ) -> None:
         self.heads, self.labels, self.device = heads, labels, device
+        # Added to the predicates' logits. The likeliest predicate is nearly always a vague one,
+        # such as "on"; rarity is measured against the commonest, left and right aside.
+        self.boost = torch.zeros_like(heads.predicate_prior.rates)
+        if len(rates := heads.predicate_prior.rates[labels.left_right :]):
+            self.boost[labels.left_right :] = rare_boost * (rates.max() / rates).log()
         kind = "cuda" if device.type == "cuda" else "cpu"
         self._region_tile, self._pair_tile = _REGION_TILE[kind], _PAIR_TILE[kind]
 
@@ -135,6 +142,7 @@ class Inference:
             evidence = self.heads.predicate_prior.evidence(contexts)
             around = None if unions is None else normalise(unions[rows])
             logits = reldn(Pairs(ends, evidence, geometry[rows], regions[rows], around), embedded)
+            logits += self.boost
             predicates, best = reldn.best(logits)
             return predicates, (best - reldn.normalisers(logits)).exp()
 

@@ -44,7 +44,7 @@ class DetectionScores:
     """Of the graphs' objects that overlap a true one, the share with its name."""
     rows: dict[str, Rows]
     recalls: dict[str, Recalls | None]
-    """By task: "PredCls", "SGCls", "SGDet", and "prior", the baseline for PredCls."""
+    """By task: "PredCls", "SGCls", "SGDet", and PredCls's baselines "prior" and "boosted prior"."""
     recalls_without_left_right: dict[str, Recalls | None]
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,11 +76,11 @@ class DetectionScores:
         ):
             lines += ["", _line(title, *measures)]
             for task, recalls in tasks.items():
-                label = "PredCls, prior + box rule" if task == "prior" else task
+                label = f"  {task} + box rule" if task.endswith("prior") else task
                 lines.append(_line(f"  {label}", *((recalls or {}).get(m) for m in measures)))
         return "\n".join(lines)
 
 
 def _line(label: str, *cells: str | float | None) -> str:
     texts = ("-" if c is None else c if isinstance(c, str) else f"{c:.2f}" for c in cells)
-    return f"{label:<28}" + "".join(f"{text:>10}" for text in texts)
+    return f"{label:<30}" + "".join(f"{text:>10}" for text in texts)

@@ -88,7 +88,8 @@ class _Tally:
             sight=sight,
         )
         self._add_triples("PredCls", given, heads.relate([given])[0], truth)
-        self._add_triples("prior", given, prior_triples(heads, given), truth)
+        for task, boosted in (("prior", False), ("boosted prior", True)):
+            self._add_triples(task, given, prior_triples(heads, given, boosted), truth)
         if sight is None:
             return
         if sight.view is None:

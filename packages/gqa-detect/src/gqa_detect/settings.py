@@ -29,6 +29,8 @@ class DetectorSettings:
     """Add RelDN's three graphical contrastive losses."""
     merge_plurals: bool = True
     """Train on singular names."""
+    rare_boost: float = 0.25
+    """At prediction, a predicate's odds grow by its rarity to this power. 0 leaves them alone."""
     min_score: float = 0.01
     """Nothing is detected below this score, whatever the thresholds fitted in training."""
     recall_weight: float = 1.5
@@ -53,7 +55,7 @@ class DetectorSettings:
             if not getattr(self, name) > 0:
                 raise DetectError(f"{name} is {getattr(self, name)}: it must be positive")
         limits = ("max_attributes", "max_paired", "max_relations", "max_left_right")
-        for name in (*limits, "weight_decay"):
+        for name in (*limits, "weight_decay", "rare_boost"):
             if not getattr(self, name) >= 0:
                 raise DetectError(f"{name} is {getattr(self, name)}: it cannot be negative")
         for name in ("dropout", "min_score"):
