@@ -1,0 +1,75 @@
+"""Time and peak memory of preparing GQA's 14 million questions and answering its 4.2 million.
+
+The questions are generated, with all official fields and in ten shards. The full size takes about
+15 GB of disk. Each stage runs in a process of its own, at the given size and at a tenth of it.
+"""
+
+import json
+import multiprocessing
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import tyro
+from gqa_challenge import Predict, Submit, predict, submit
+from gqa_challenge.cache import Cache
+from gqa_challenge.hardware import Hardware
+from gqa_challenge.plan import make_plan
+from gqa_challenge.prepare import prepare, read_tables
+from gqa_challenge.voice import Voice
+from gqa_data import DataFolder
+from gqa_toy import ToySettings, write_world
+
+
+def prepare_all(folder: Path) -> None:
+    """All that `gqa submit --knowledge statistical` does before it trains, submission included."""
+    data, cache = DataFolder(folder / "data"), Cache(folder / "cache")
+    plan = make_plan(Submit(knowledge="statistical"), data, "small")
+    tables = read_tables(plan, data, cache, Voice())
+    prepare(plan, data, tables, cache, None, None, Hardware.choose("cpu"), Voice())
+
+
+def answer_all(folder: Path) -> None:
+    out, run = folder / "submission.json", folder.parent / "run"
+    data, cache = folder / "data", folder / "cache"
+    predict(Predict(run=run, data=data, split="submission_all", out=out, cache=cache))
+
+
+def train_briefly(folder: Path) -> None:
+    write_world(folder / "tiny", ToySettings(images=40, questions_only=True))
+    data, out, cache = folder / "tiny", folder / "run", folder / "cache"
+    submit(Submit(data=data, out=out, cache=cache, knowledge="statistical", epochs=1))
+
+
+def _timed(stage: Callable[[Path], None], folder: Path) -> dict[str, float]:
+    start, cpu = time.perf_counter(), time.process_time()
+    stage(folder)
+    return {
+        "seconds": round(time.perf_counter() - start, 1),
+        "cpu_seconds": round(time.process_time() - cpu, 1),
+        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2),
+    }
+
+
+def measure(stage: Callable[[Path], None], folder: Path) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(_timed, stage, folder).result()
+
+
+def main(images: int = 75_300, scratch: Path | None = None) -> None:
+    """`images` counts the training images, which have 190 questions each."""
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        measure(train_briefly, Path(name))
+        for size in images // 10, images:
+            folder = Path(name, str(size))
+            write_world(folder / "data", ToySettings(images=size, questions_only=True))
+            for stage in prepare_all, answer_all:
+                figures = {"stage": stage.__name__, "images": size, **measure(stage, folder)}
+                print(json.dumps(figures), flush=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)
