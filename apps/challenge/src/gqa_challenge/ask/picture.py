@@ -2,6 +2,7 @@
 
 import textwrap
 import unicodedata
+from collections import defaultdict
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -70,10 +71,13 @@ def _lit(canvas: Image.Image, rows: list[Row], weights: list[float]) -> Image.Im
         return canvas
     extent = np.array(canvas.size * 2)
     boxes = [(np.array(row.boxes) * extent).round().astype(int).tolist() for row in rows]
-    light = np.zeros((canvas.height, canvas.width, 1))
+    sums = defaultdict[tuple[int, ...], float](float)
     for corners, weight in zip(boxes, weights, strict=True):
-        for x1, y1, x2, y2 in corners:
-            light[y1:y2, x1:x2] += weight
+        for box in corners:
+            sums[tuple(box)] += weight
+    light = np.zeros((canvas.height, canvas.width, 1))
+    for (x1, y1, x2, y2), weight in sorted(sums.items(), key=lambda item: item[1]):
+        light[y1:y2, x1:x2] = weight
     shade = 0.3 + 0.7 * light / max(light.max(), 1e-9)
     panel = Image.fromarray((np.asarray(canvas) * shade).astype(np.uint8))
     for x1, y1, x2, y2 in boxes[int(np.argmax(weights))]:
