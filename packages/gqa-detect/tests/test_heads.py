@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gqa_detect.boxes import best_match, left_of, suppress_duplicates
+from gqa_detect.colours import Colours
 from gqa_detect.contrastive import contrastive_loss
 from gqa_detect.facts import Facts
 from gqa_detect.frequencies import count_predicates, pair_context
@@ -48,6 +49,15 @@ def test_duplicates_go_by_name_and_by_near_identity():
 )
 def test_the_left_rule(other, holds):
     assert left_of(boxes((0.1, 0.0, 0.3, 0.2)), boxes(other)).tolist() == [holds]
+
+
+def test_colour_histograms_cover_a_box_and_its_middle():
+    photo = np.zeros((64, 256, 3), np.uint8)
+    photo[16:48, 32:96, 0] = 255
+    left, outside = Colours(photo).of(boxes((0, 0, 0.5, 1), (1.5, 0, 1.5, 0))) ** 2 / 64
+    black, red = 0, 48
+    assert left[[black, red, 64 + black, 64 + red]].tolist() == pytest.approx([0.75, 0.25, 0, 1])
+    assert outside[black] == pytest.approx(1)
 
 
 def test_the_prior_counts_pairs_and_forgets_an_image_left_out():

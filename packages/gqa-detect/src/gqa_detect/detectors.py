@@ -140,7 +140,7 @@ class Detectors:
         return Detection(sight.image_id, graph, sight.regions)
 
     def _checked(self, sight: Sight) -> Sight:
-        if (dim := sight.regions.features.shape[1]) != self._dim:
+        if (dim := sight.features.shape[1]) != self._dim:
             raise DetectError(
                 f"image {sight.image_id}'s features are {dim} wide, but these detectors were "
                 f"trained on {self._dim}: use the features that they were trained with"

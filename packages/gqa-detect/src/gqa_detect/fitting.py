@@ -79,11 +79,9 @@ def _epoch(
 def _optimizer(heads: Heads, settings: DetectorSettings) -> torch.optim.Optimizer:
     matrices = [weight for weight in heads.parameters() if weight.ndim > 1]
     vectors = [weight for weight in heads.parameters() if weight.ndim == 1]
-    return torch.optim.AdamW(
-        [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
+    optimizer = torch.optim.AdamW(matrices, weight_decay=settings.weight_decay, fused=True)
+    optimizer.add_param_group({"params": vectors, "weight_decay": 0.0})
+    return optimizer
 
 
 def _schedule(done: float) -> float:

@@ -87,7 +87,7 @@ class Inference:
             boxes = sight.boxes
             order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= min_score)]
             kept = order[suppress_duplicates(boxes[order], names[order], limit)]
-            features = sight.regions.features[kept]
+            features = sight.features[kept]
             found.append(Objects(boxes[kept], names[kept], scores[kept], features, sight))
         return found
 

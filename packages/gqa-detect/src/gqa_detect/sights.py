@@ -8,17 +8,24 @@ from gqa_data import DataFolder, Regions, read_photo
 from numpy.typing import NDArray
 
 from gqa_detect.boxes import Floats, Ints, best_match, enclosing, extent
+from gqa_detect.colours import Colours
 from gqa_detect.errors import DetectError
 from gqa_detect.photos import PhotoDetector, View
 
 
 @dataclass(frozen=True)
 class Sight:
-    """An image's regions; with Detectron2, also the view that gives any box its features."""
+    """An image's regions; with Detectron2, also what gives any box its features."""
 
     image_id: str
     regions: Regions
     view: View | None = None
+    colours: Colours | None = None
+
+    @property
+    def features(self) -> Floats:
+        """The regions' features, as the heads read them."""
+        return self._with_colours(self.regions.features, self.boxes)
 
     @property
     def extent(self) -> Floats:
@@ -32,9 +39,9 @@ class Sight:
     def features_at(self, boxes: Floats) -> Floats:
         """Features of any boxes. Among provided regions, the best overlapping one stands in."""
         if not len(boxes) or (self.view is None and not len(self.regions.boxes)):
-            return np.zeros((len(boxes), self.regions.features.shape[1]), np.float32)
+            return np.zeros((len(boxes), self.features.shape[1]), np.float32)
         if self.view is not None:
-            return self.view.pool(boxes * self.extent)
+            return self._with_colours(self.view.pool(boxes * self.extent), boxes)
         return self.regions.features[best_match(boxes, self.boxes, least=0)]
 
     def union_features(self, boxes: Floats, pairs: Ints) -> Floats:
@@ -42,6 +49,13 @@ class Sight:
         around = enclosing(boxes[pairs[:, 0]], boxes[pairs[:, 1]])
         distinct, index = np.unique(around, axis=0, return_inverse=True)
         return self.features_at(distinct)[index.ravel()]
+
+    def _with_colours(self, features: Floats, boxes: Floats) -> Floats:
+        if self.colours is None:
+            return features
+        # Both parts get unit mean square, so that neither drowns the other.
+        scale = np.sqrt(np.square(features).mean(1, keepdims=True) + 1e-6)
+        return np.concatenate([features / scale, self.colours.of(boxes)], axis=1)
 
 
 def provided_sights(data: DataFolder, image_ids: Sequence[str]) -> Iterator[Sight]:
@@ -65,7 +79,7 @@ def photo_sight(detector: PhotoDetector, image_id: str, photo: NDArray[np.uint8]
     view = detector.look(photo)
     height, width = photo.shape[:2]
     regions = Regions(features=view.features, boxes=view.boxes, width=width, height=height)
-    return Sight(image_id, regions, view)
+    return Sight(image_id, regions, view, Colours(photo))
 
 
 def sights_of(
