@@ -43,7 +43,7 @@ def weights_file(settings: PhotoSettings) -> Path | None:
             )
         return Path(settings.weights)
 
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
 
     repository = BACKBONES[settings.backbone].repository
     try:

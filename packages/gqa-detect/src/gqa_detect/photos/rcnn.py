@@ -75,7 +75,7 @@ class Network(nn.Module):
     def pool(self, pyramid: dict[str, Tensor], boxes: Tensor) -> Tensor:
         """The box head's features (n, D) of boxes (n, 4)."""
         heads, levels = self.rcnn.roi_heads, [pyramid[level] for level in _LEVELS]
-        parts = boxes.to(self._device).split(_BOXES_AT_ONCE)
+        parts = torch.split(boxes.to(self._device), _BOXES_AT_ONCE)
         return torch.cat([heads.box_head(heads.box_pooler(levels, [Boxes(p)])) for p in parts])
 
     def classify(self, features: Tensor) -> Tensor:

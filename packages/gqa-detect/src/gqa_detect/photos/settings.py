@@ -42,8 +42,8 @@ class PhotoSettings:
     min_score: float = 0.05
     max_detections: int = 50
 
-    epochs: float = 50
-    max_steps: int = 1200
+    epochs: float = 30
+    max_steps: int = 1000
     """Training stops here if the epochs would take longer."""
     batch_size: int = 2
     """Images a step, over all processes together."""
