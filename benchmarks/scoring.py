@@ -3,7 +3,7 @@
     python benchmarks/scoring.py [--questions 2000000] [--scratch DIR]
 
 The questions are gqa-toy's. Each contender runs in a process of its own, start-up included. At the
-default size the scratch file takes about 2 GB, and json.load about five times that in memory.
+default size the scratch files take about 4 GB, and json.load needs 10 GB of memory.
 """
 
 import argparse
