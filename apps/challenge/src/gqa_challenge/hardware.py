@@ -1,6 +1,8 @@
 """The device, and which speed-ups it gets."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,6 +45,15 @@ class Hardware:
         cuda = self.device.type == "cuda"
         name = torch.cuda.get_device_name(self.device) if cuda else "CPU"
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc handing a step's tensors back to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)
 
 
 def _cpu_has_bfloat16() -> bool:

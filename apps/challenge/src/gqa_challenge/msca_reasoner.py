@@ -35,7 +35,8 @@ class MscaReasoner(nn.Module):
                 word_width=recipe.word_width,
                 frame_dropout=recipe.frame_dropout,
                 fusion_dim=recipe.dim // 2,
-                classifier_dim=recipe.dim,
+                state_norm=recipe.row_norm,
+                classifier_dim=2 * recipe.dim,
             )
             self.branches[name] = MscaBranch(config, self.encoder)
 

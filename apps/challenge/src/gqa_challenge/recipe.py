@@ -46,7 +46,7 @@ MOST_EPOCHS = 20
 
 _SMALL = Recipe(
     dim=128,
-    steps=3,
+    steps=2,
     word_width=128,
     word_scale=0.3,
     dropout=0.0,
@@ -57,8 +57,8 @@ _SMALL = Recipe(
     row_norm=True,
     limits=RowLimits(relations=64),
     schedule="one-cycle",
-    epochs=6,
-    least_steps=1000,
+    epochs=4,
+    least_steps=800,
     batch_size=256,
     rate=3e-3,
     weight_decay=0.05,
@@ -67,13 +67,14 @@ _SMALL = Recipe(
 _GRAPH = replace(
     _SMALL,
     dim=96,
+    steps=3,
     word_scale=0.1,
     dropout=0.1,
     boxes=True,
     limits=RowLimits(objects=256, attributes=512, relations=2048, distinct=False),
     loss="softmax",
     smoothing=0.05,
-    epochs=10,
+    epochs=6,
     rate=4e-3,
     weight_decay=0.1,
     clip=2.0,
@@ -83,7 +84,7 @@ _GRAPH = replace(
 def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
     base = _SMALL if preset == "small" else Recipe()
     if reasoner == "msca":
-        relations = 24 if preset == "small" else 64
+        relations = 12 if preset == "small" else 64
         return replace(base, shared_encoder=True, limits=RowLimits(relations=relations))
     if reasoner == "graph":
         return _GRAPH

@@ -53,7 +53,10 @@ class Run:
             raise RunError(f"{folder} has no {MODEL} yet; repeat its `gqa submit` to finish it")
         artifact = open_artifact(folder / MODEL, _KIND, _VERSION)
         model = Model(msgspec.convert(artifact.meta["blueprint"], Blueprint), reasoner)
-        model.load_state_dict({name: torch.tensor(a) for name, a in artifact.arrays.items()})
+        weights = {name: torch.tensor(array) for name, array in artifact.arrays.items()}
+        if _shapes(weights) != _shapes(model.state_dict()):
+            raise RunError(f"{folder / MODEL} does not fit this reasoner; use the one it trained")
+        model.load_state_dict(weights)
         vocabulary = Vocabulary.from_dict(artifact.meta["vocabulary"])
         return cls(folder, manifest, model.eval(), vocabulary, hardware or Hardware.choose())
 
@@ -88,6 +91,10 @@ class Run:
         sources = self.sources(data, cache, voice)
         knowledge = sources.knowledge([split], table.image_ids)
         return Dataset(table, self.lexicon, knowledge, sources.regions(table.image_ids))
+
+
+def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}
 
 
 def spell_answers(data: Dataset, lexicon: Lexicon, answers: Indices) -> Iterator[tuple[str, str]]:

@@ -96,7 +96,7 @@ class Training:
         plan = self.schedule.batches(0, self.team)[:1]
         (batch,) = self.loader(plan)
         times = []
-        for number in range(5 if hardware.replay else 2):
+        for number in range(5 if hardware.replay else 3):
             start = time.perf_counter()
             trainer.step(batch, 0.0, number)
             hardware.wait()
