@@ -35,7 +35,7 @@ def test_it_learns_to_follow_two_edges():
         return model(table[ids], mask, torch.zeros(len(ids), DIM), graphs, vectors, ids=ids).logits
 
     optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
-    for _ in range(150):
+    for _ in range(110):
         graphs, ids, answers = ring_task(48)
         optimizer.zero_grad()
         F.cross_entropy(logits(graphs, ids), answers).backward()

@@ -11,6 +11,7 @@ from gqa_challenge.mac_reasoner import question_encoder
 from gqa_challenge.reasoner import Blueprint, Questions, Scenes, Vote, mean_vectors
 
 _STREAMS = ("objects", "attributes", "relations")
+_OFFSET_SCALE = 10  # so that offsets learn as fast as word vectors, which are scaled up from 0.1
 
 
 class WholeGraphReasoner(nn.Module):
@@ -25,6 +26,9 @@ class WholeGraphReasoner(nn.Module):
                 "from a recipe with boxes=True and limits.distinct=False"
             )
         answers, width = len(lexicon.answers), recipe.word_width
+        # Alignment draws opposites together ("left", "right"), as they go with the same images.
+        # The question encoder adds these vectors, which learn from the answers alone.
+        self.word_offsets = nn.Parameter(torch.zeros(len(lexicon.words) + 1, width))
         self.question = question_encoder(recipe)
         self.graph = GraphReasoner(
             GraphConfig(answers, width, recipe.dim, recipe.steps, dropout=recipe.dropout)
@@ -43,7 +47,9 @@ class WholeGraphReasoner(nn.Module):
         self, questions: Questions, encoded: tuple[Encoded, Tensor], *, attend: bool
     ) -> dict[str, Vote]:
         (ids, vectors, mask, image), (graphs, row_counts) = questions, encoded
-        words, summary = self.question(F.rms_norm(vectors, vectors.shape[2:], eps=1e-6), mask)
+        vectors = F.rms_norm(vectors, vectors.shape[2:], eps=1e-6)
+        offsets = F.embedding(ids, self.word_offsets, padding_idx=0)
+        words, summary = self.question(vectors + _OFFSET_SCALE * offsets, mask)
         # Nodes are the first rows of the objects stream. Its hypernym rows get no attention.
         rows = max(int(row_counts.max()), 1) if attend else 0
         output = self.graph.reason(words, mask, summary, graphs, image, ids=ids, attend=rows)

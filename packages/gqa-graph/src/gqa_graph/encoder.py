@@ -16,6 +16,7 @@ from gqa_graph.vectors import Vectors, unit
 
 # The ways in which a label can describe a node.
 NAME, HYPERNYM, ATTRIBUTE = KINDS = range(3)
+POSITION = 4  # numbers that say where a node is
 
 
 class Encoded(NamedTuple):
@@ -23,6 +24,7 @@ class Encoded(NamedTuple):
 
     vectors: Vectors  # labels and answers have length 1; only the labels in use are kept
     nodes: Ragged  # (d,) states
+    positions: Ragged  # (POSITION,)
     pairs: Ragged  # (biases,) for every ordered pair of nodes, by the first and then the second
     facts: Ragged  # node, kind, label
     predicates: Ragged  # (k,) states
@@ -53,7 +55,7 @@ class GraphEncoder(nn.Module):
         kind = torch.cat([torch.full_like(lists[kind][:, 0], kind) for kind in KINDS])
         node, label = torch.cat(lists).unbind(1)
         labels, renumbered = distinct_rows(vectors.labels, torch.cat([label, predicate]))
-        label, predicate = renumbered.split([len(label), len(predicate)])
+        label, predicate = renumbered.split_with_sizes([len(label), len(predicate)])
         labels = unit(labels)
 
         inputs = labels * self.config.word_width**0.5
@@ -67,7 +69,8 @@ class GraphEncoder(nn.Module):
         ]
         boxes = graphs.boxes.float()
         nodes = nodes + on_rounded_rows(self.incident, torch.cat(incident, 1))
-        nodes = nodes + on_rounded_rows(self.box, _box_features(boxes))
+        geometry = _box_features(boxes)
+        nodes = nodes + on_rounded_rows(self.box, geometry)
 
         # An image has many edges but few predicates, so questions deal with predicates alone.
         stride = len(labels)
@@ -81,6 +84,7 @@ class GraphEncoder(nn.Module):
         return Encoded(
             Vectors(vectors.words, labels, unit(vectors.answers)),
             Ragged(nodes, graphs.counts),
+            Ragged(geometry[:, -POSITION:], graphs.counts),
             Ragged(pairs, graphs.counts**2),
             Ragged.by_image(torch.stack([place[node], kind, label], 1), image[node], images),
             Ragged(take(predicates, distinct), predicate_counts),
@@ -90,11 +94,12 @@ class GraphEncoder(nn.Module):
 
 
 def _box_features(boxes: Tensor) -> Tensor:
+    """Corners, size, and last the position."""
     low, high = boxes.chunk(2, 1)
     centre = (low + high) / 2
     # The steep last pair says which half of the image: "on which side is the cup?"
     halves = torch.tanh((centre - 0.5) * 12)
-    return torch.cat([boxes * 4 - 2, centre * 4 - 2, (high - low) * 4 - 1, halves], 1)
+    return torch.cat([boxes * 4 - 2, (high - low) * 4 - 1, centre * 4 - 2, halves], 1)
 
 
 def _pair_features(boxes: Tensor, names: Tensor, first: Tensor, second: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gqa_graph.config import GraphConfig
-from gqa_graph.encoder import KINDS, Encoded
+from gqa_graph.encoder import KINDS, POSITION, Encoded
 from gqa_graph.layout import Layout
 from gqa_graph.ragged import add_rows, spread, take
 from gqa_graph.rounding import distinct_rows, on_rounded_rows, rounded
@@ -33,6 +33,7 @@ class Grounded(NamedTuple):
     word_mask: Tensor  # (B, S) True at real words
     nodes: Tensor  # (B, N) rows of `tokens`
     node_mask: Tensor  # (B, N) True at real nodes
+    positions: Tensor  # (B, N, POSITION)
     facts: Tensor  # (any, 4) question, node, kind, label; question after question
 
 
@@ -47,8 +48,10 @@ class Grounding(nn.Module):
         self.node_role, self.edge_role = nn.Linear(dim, kinds * dim), nn.Linear(dim, edge_dim)
         self.start = nn.Linear(dim, dim)
         self.node_context, self.edge_context = nn.Linear(dim, dim), nn.Linear(dim, edge_dim)
+        self.position_role = nn.Linear(dim, POSITION * dim)
         # Each of these gives two sets of biases: one for either direction.
         self.edge_bias = nn.Linear(edge_dim, 2 * config.biases)
+        self.side_bias = nn.Linear(edge_dim, 2 * config.biases)
         self.match_bias = nn.Linear(kinds, 2 * config.biases, bias=False)
         nn.init.uniform_(self.match_bias.weight, 0, 1)  # a word and its node attend to each other
 
@@ -93,7 +96,12 @@ class Grounding(nn.Module):
         # A node or predicate takes on the state of the words that name it: its role in the
         # question. A word learns whether the image holds what it names.
         roles = self.node_role(words).view(batch, longest, -1, dim).transpose(1, 2).flatten(1, 2)
-        roles = matches.flatten(2) @ roles + self.node_context(summary)[:, None]
+        # What a position is worth depends on the question too: "the plate on the right".
+        question, node, positions = encoded.positions.select(image)
+        positions = add_rows(batch * most, question * most + node, positions).view(batch, most, -1)
+        roles = torch.cat([roles, self.position_role(summary).view(batch, -1, dim) / 2], 1)
+        roles = torch.cat([matches.flatten(2), positions], 2) @ roles
+        roles = roles + self.node_context(summary)[:, None]
         found = torch.cat([matches.max(1).values, said.max(1, keepdim=True).values], 1)
         predicates = add_rows(batch * kept, cell, encoded.predicates.select(image)[2])
         predicates = predicates.view(batch, kept, -1) + said @ self.edge_role(words)
@@ -134,8 +142,15 @@ class Grounding(nn.Module):
         question, _, edges = encoded.edges.select(image)
         subject, predicate, target = edges.unbind(1)
         offset = take(first_node, question)
-        by_predicate = self.edge_bias(predicates).flatten(0, 1).float() * _BIAS_SCALE
-        both = take(by_predicate, question * kept + predicate)
+        # "To the left of" and "to the right of" share most words and all images, so their vectors
+        # are nearly one. The side on which the subject lies tells them apart.
+        across = positions[..., 0].flatten()
+        side = take(across, question * most + subject) - take(across, question * most + target)
+        plain, sided = (
+            take(bias(predicates).flatten(0, 1).float() * _BIAS_SCALE, question * kept + predicate)
+            for bias in (self.edge_bias, self.side_bias)
+        )
+        both = plain + sided * torch.tanh(side * 4)[:, None]
         link(question, offset + subject, offset + target, both)
 
         which, node = spread(take(node_counts, spoken // longest))
@@ -147,5 +162,5 @@ class Grounding(nn.Module):
         both = on_rounded_rows(self.match_bias, matched * _BIAS_SCALE)
         link(question, take(first_node, question) + node, take(word_place.flatten(), word), both)
 
-        places = word_rows, mask, node_rows, node_mask
+        places = word_rows, mask, node_rows, node_mask, positions
         return Grounded(layout, tokens, biases, summary, take(vectors, ids), *places, facts)

@@ -33,7 +33,7 @@ class Layout:
         widths = _widths(ordered.tolist())
         width = torch.tensor(widths, device=lengths.device)
         sizes = {size: widths.count(size) for size in dict.fromkeys(widths)}
-        self.groups = list(map(Group, ordered.split(list(sizes.values())), sizes))
+        self.groups = list(map(Group, ordered.split_with_sizes(list(sizes.values())), sizes))
         self.tokens = rounded(sum(widths))  # the surplus belongs to no group
         self.pairs = sum(size * size for size in widths)
         back = order.argsort()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gqa_graph.config import GraphConfig
-from gqa_graph.encoder import ATTRIBUTE, NAME
+from gqa_graph.encoder import ATTRIBUTE, NAME, POSITION
 from gqa_graph.grounding import Grounded
 from gqa_graph.ragged import add_rows, masked_softmax, spread, take
 from gqa_graph.vectors import Vectors
@@ -26,9 +26,9 @@ class Readout(nn.Module):
         self.node_queries = nn.Linear(2 * dim, 3 * dim)
         self.word_query = nn.Linear(2 * dim, dim)
         self.attribute_query = nn.Linear(2 * dim, config.word_width)
-        self.hidden = nn.Sequential(
-            nn.Linear(4 * dim, 2 * dim), nn.ReLU(), nn.Dropout(config.dropout)
-        )
+        self.hidden = nn.Linear(4 * dim, 2 * dim)
+        self.where = nn.Linear(3 * POSITION, 2 * dim, bias=False)
+        self.dropout = nn.Dropout(config.dropout)
         self.gates = nn.Linear(2 * dim, 3)
         self.out = nn.Linear(2 * dim, config.answers)
 
@@ -42,8 +42,11 @@ class Readout(nn.Module):
         # Three looks at the nodes: two feed the classifier, and the first also picks the name
         # to copy. The third picks whose attribute to copy.
         scores = (self.node_queries(state).view(batch, 3, dim) @ nodes.mT).float() * dim**-0.5
-        looks = masked_softmax(scores[:, :2], grounded.node_mask[:, None])
-        hidden = self.hidden(torch.cat([state, (looks @ nodes).flatten(1).float()], 1))
+        looks = masked_softmax(scores, grounded.node_mask[:, None])
+        seen = torch.cat([state, (looks[:, :2] @ nodes).flatten(1).float()], 1)
+        # Positions get a way around the transformer, in which labels drown them.
+        where = self.where((looks @ grounded.positions).flatten(1) * 2)
+        hidden = self.dropout(F.relu(self.hidden(seen) + where))
         gates = F.softplus(self.gates(hidden).float()) * _COPY_SCALE
 
         word_scores = (self.word_query(state)[:, None] @ words.mT)[:, 0] * dim**-0.5
@@ -63,7 +66,7 @@ class Readout(nn.Module):
 
         copied = picked @ vectors.labels + ((word * gates[:, 2:])[:, None] @ grounded.vectors)[:, 0]
         logits = self.out(hidden).float() + (copied @ vectors.answers.T).float()
-        return logits, word, looks.mean(1)
+        return logits, word, looks[:, :2].mean(1)
 
 
 def _softmax_by(question: Tensor, scores: Tensor, batch: int) -> Tensor:

@@ -25,7 +25,7 @@ class Transformer(nn.Module):
             dtype = torch.get_autocast_dtype(device)
             tokens, biases = tokens.to(dtype), biases.to(dtype)
         groups = layout.groups
-        parts = biases.split([group.tokens * group.width for group in groups], 1)
+        parts = biases.split_with_sizes([group.tokens * group.width for group in groups], 1)
         maps = [self._maps(part, group) for part, group in zip(parts, groups, strict=True)]
         looks = []
         for layer, own in zip(self.layers, zip(*maps, strict=True), strict=True):
@@ -62,7 +62,7 @@ class _Layer(nn.Module):
         """New tokens, and each group's (heads, G, W, W) attention."""
         size = tokens.shape[1] // self.heads
         sizes = [group.tokens for group in groups]
-        *parts, surplus = self.project(tokens).split([*sizes, len(tokens) - sum(sizes)])
+        *parts, surplus = self.project(tokens).split_with_sizes([*sizes, len(tokens) - sum(sizes)])
         read, weights = [], []
         for part, bias, (_, width) in zip(parts, maps, groups, strict=True):
             by_head = part.view(-1, 3 * self.heads, size).transpose(0, 1)
