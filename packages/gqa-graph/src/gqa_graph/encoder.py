@@ -74,7 +74,7 @@ class GraphEncoder(nn.Module):
 
         # An image has many edges but few predicates, so questions deal with predicates alone.
         stride = len(labels)
-        keys, slot = (image[subject] * stride + predicate).unique(return_inverse=True)
+        keys, slot = torch.unique(image[subject] * stride + predicate, return_inverse=True)
         distinct, predicate_counts = keys % stride, (keys // stride).bincount(minlength=images)
         ends = torch.stack([place[subject], spread(predicate_counts)[1][slot], place[target]], 1)
 
