@@ -120,10 +120,11 @@ def main(
     batch: int = 128,
     seconds: float = 3.0,
     plain: bool = False,
+    cuda_graphs: bool = False,
     yardstick: Path | None = None,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
 ) -> None:
-    hardware = Hardware.choose(device, plain)
+    hardware = Hardware.choose(device, plain, cuda_graphs)
     questions = max(40 * batch, 25_600) if hardware.device.type == "cuda" else 6 * batch
     with tempfile.TemporaryDirectory() as folder:
         data, lexicon = draw_data(questions, Path(folder))

@@ -70,7 +70,7 @@ def test_bfloat16_agrees_with_float32(run, data):
 
 @needs_gpu
 def test_replayed_graphs_predict_what_eager_steps_do(run, data):
-    predictor = Predictor(run.model, Hardware.choose("cuda"), 16)
+    predictor = Predictor(run.model, Hardware.choose("cuda", replay=True), 16)
     answers = [predictor.answers(data) for _ in range(3)][-1]
     assert predictor.best.graphs
     assert (answers == logits(run.model, data, PLAIN, 256).argmax(1).numpy()).mean() > 0.97
@@ -81,7 +81,7 @@ def test_replayed_graphs_train_as_eager_steps_do(run, data):
     still = Recipe(dim=64, dropout=0, word_dropout=0, summary_dropout=0, boxes=True, batch_size=32)
     plan = Schedule(still, len(data), 0).batches(0, Team())
     curves = []
-    for hardware in Hardware.choose("cuda"), Hardware.choose("cuda", plain=True):
+    for hardware in Hardware.choose("cuda", replay=True), Hardware.choose("cuda", plain=True):
         torch.manual_seed(0)
         trainer = Trainer(Model(replace(run.model.blueprint, recipe=still)), hardware, Team())
         batches = Loader(data, hardware, 32, training=True, boxes=True)([*plan, *plan])

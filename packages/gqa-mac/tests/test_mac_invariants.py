@@ -1,6 +1,6 @@
 import pytest
 import torch
-from gqa_mac import MacBranch, MacConfig, MacError, packed_size
+from gqa_mac import MacBranch, MacConfig, MacError, QuestionEncoder, packed_size
 from gqa_mac.kernels import dropout
 from torch.testing import assert_close
 
@@ -72,6 +72,19 @@ def test_gradients_agree_with_finite_differences(branch, batch):
 
     inputs = [tensor.double().requires_grad_() for tensor in (summary, rows[row_mask])]
     assert torch.autograd.gradcheck(logits, inputs, fast_mode=True)
+
+
+def test_with_room_no_value_is_read_back(branch, batch):
+    """Meta tensors hold no values, and take the same code path as a GPU's."""
+    words, word_mask, _, rows, _ = (tensor.to("meta") for tensor in batch)
+    branch, counts = branch.train().to("meta"), COUNTS.to("meta")
+    words, summary = QuestionEncoder(8, 8).to("meta")(words, word_mask)
+
+    encoded = branch.encode(rows.flatten(0, 1), counts, room=40)
+    logits = branch.reason(words, word_mask, summary, encoded, counts % 5, room=64).logits
+    logits.sum().backward()
+
+    assert logits.shape == (5, 7)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

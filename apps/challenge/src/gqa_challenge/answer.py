@@ -17,7 +17,6 @@ from tyro.conf import Positional
 from gqa_challenge.cache import Cache, default_cache
 from gqa_challenge.dataset import Dataset
 from gqa_challenge.errors import RunError
-from gqa_challenge.hardware import Hardware
 from gqa_challenge.manifest import RUN_FILES
 from gqa_challenge.plan import check_sight
 from gqa_challenge.predictor import Predictor
@@ -53,7 +52,7 @@ class Predict(Place):
 
 
 def predict(flags: Predict, reasoner: Factory | None = None, verbose: bool = False) -> None:
-    team, hardware = Team.from_environment(), Hardware.choose(flags.device, flags.plain)
+    team, hardware = Team.from_environment(), flags.hardware()
     voice, cache = Voice(verbose and team.leads), Cache(flags.cache or default_cache())
     run = Run.load(flags.run, hardware, reasoner)
     _check(flags, run)

@@ -15,13 +15,15 @@ from gqa_challenge.errors import RunError
 class Hardware:
     device: torch.device
     bfloat16: bool = False
-    replay: bool = False  # compiled steps and CUDA graphs
+    replay: bool = False  # compiled steps, CUDA graphs, and training regions kept on the GPU
 
     @classmethod
-    def choose(cls, name: str | None = None, plain: bool = False) -> Self:
+    def choose(cls, name: str | None = None, plain: bool = False, replay: bool = False) -> Self:
         """`plain` is eager float32, the path that the tuned one must agree with."""
         name = name or ("cuda" if torch.cuda.is_available() else "cpu")
         kind, _, number = name.partition(":")
+        if replay and (plain or name == "cpu"):
+            raise RunError("--cuda-graphs needs a GPU, and does not go with --plain")
         if name == "cpu":
             return cls(torch.device(name), not plain and _cpu_has_bfloat16())
         if kind != "cuda" or not (number or "0").isdecimal():
@@ -32,7 +34,7 @@ class Hardware:
             raise RunError(f"there is no {device}: PyTorch finds {found} GPUs; try --device cpu")
         torch.cuda.set_device(device)
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls(device, native and not plain, native and not plain)
+        return cls(device, native and not plain, replay)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

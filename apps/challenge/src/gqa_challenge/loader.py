@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,14 @@ class Loader:
         self.cuda = self.device.type == "cuda"
         self.resident = None
         keep_freed_memory()
-        if training and self.cuda and data.regions is not None:
+        if training and self.cuda and hardware.replay and data.regions is not None:
             self.resident = _upload(data.regions, self.device)
 
     def __call__(self, plan: Iterable[Indices]) -> Iterator[Batch]:
         """One batch on the device for each array of question indices."""
-        with ThreadPoolExecutor(2 if self.cuda else 1) as workers:
+        # A new thread would pin its memory through the first GPU, whichever this process uses.
+        start = partial(torch.cuda.set_device, self.device) if self.cuda else None
+        with ThreadPoolExecutor(2 if self.cuda else 1, initializer=start) as workers:
             ready: deque[Future[Batch]] = deque()
             for questions in plan:
                 ready.append(workers.submit(self._gather, questions))

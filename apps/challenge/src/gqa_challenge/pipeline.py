@@ -34,7 +34,7 @@ def submit(flags: Submit, reasoner: Factory | None = None, verbose: bool = False
 
     `reasoner` builds a reasoner of your own, which is trained with `flags.reasoner`'s recipe.
     """
-    team, hardware = Team.from_environment(), Hardware.choose(flags.device, flags.plain)
+    team, hardware = Team.from_environment(), flags.hardware()
     voice, cache = Voice(verbose and team.leads), Cache(flags.cache or default_cache())
     out = flags.out or default_out(flags, reasoner)
     with ExitStack() as held:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from gqa_challenge.hardware import Hardware
 from gqa_challenge.recipe import Preset, ReasonerName
 
 KnowledgeName = Literal["detected", "statistical", "ground-truth", "regions", "none"]
@@ -20,7 +21,12 @@ class Place:
     device: str | None = None
     """cpu, cuda or cuda:N. Default: a GPU if there is one."""
     plain: bool = False
-    """Eager float32, in place of bfloat16 and CUDA graphs."""
+    """float32, also where the hardware has bfloat16."""
+    cuda_graphs: bool = False
+    """Compile MAC's steps, replay them as CUDA graphs and keep regions on the GPU. Untried."""
+
+    def hardware(self) -> Hardware:
+        return Hardware.choose(self.device, self.plain, self.cuda_graphs)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,7 +64,7 @@ class MacBranch(nn.Module):
         """
         if rows.ndim != 2 or rows.shape[1] != self.config.row_width:
             raise MacError(f"rows must be (R, {self.config.row_width}), not {tuple(rows.shape)}")
-        if not counts.is_cuda and int(counts.sum()) > len(rows):
+        if counts.is_cpu and int(counts.sum()) > len(rows):
             raise MacError(f"counts add up to {int(counts.sum())}, but there are {len(rows)} rows")
         tiles = Tiles.lay_out(counts, room)
         if not self.config.row_norm:

@@ -37,7 +37,7 @@ class QuestionEncoder(nn.Module):
         `mask` (B, S) is True at real words, which come first. Padding's states are zero.
         """
         lengths = mask.sum(1).clamp(min=1)
-        if embedded.is_cuda:
+        if not embedded.is_cpu:
             # Autocast would run cuDNN's LSTM in float16, which needs loss scaling.
             with torch.autocast("cuda", enabled=False):
                 states = self._run(embedded.to(next(self.parameters()).dtype), lengths)

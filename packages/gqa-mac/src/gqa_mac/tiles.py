@@ -37,7 +37,7 @@ class Tiles(NamedTuple):
         filled = counts.clamp(min=1)
         sizes = (filled + TILE - 1) // TILE
         ends = sizes.cumsum(0)
-        if room is None or not counts.is_cuda:
+        if room is None or counts.is_cpu:
             needed = int(ends[-1]) * TILE
             if room is not None and room < needed:
                 raise MacError(f"room is {room}, but these counts need {needed}")

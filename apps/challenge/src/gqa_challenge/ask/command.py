@@ -13,7 +13,6 @@ from gqa_challenge.ask.picture import draw_attention
 from gqa_challenge.ask.reply import Reply
 from gqa_challenge.ask.scene import Scene
 from gqa_challenge.errors import RunError
-from gqa_challenge.hardware import Hardware
 from gqa_challenge.run import Run
 from gqa_challenge.settings import Place
 
@@ -51,7 +50,7 @@ def ask(flags: Ask) -> None:
     if flags.picture and flags.picture.suffix.lower() != ".png":
         raise RunError(f"{flags.picture}: the picture is a PNG, so end its name in .png")
     question_words(question)
-    asker = Asker(Run.load(flags.run, Hardware.choose(flags.device, flags.plain)), flags.cache)
+    asker = Asker(Run.load(flags.run, flags.hardware()), flags.cache)
     scene = _scene(flags, asker, subjects[0] if subjects else None)
     reply = asker.ask(scene, question, flags.top)
     if flags.picture:

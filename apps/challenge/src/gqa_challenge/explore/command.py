@@ -12,7 +12,6 @@ from tyro.conf import Positional, arg
 from gqa_challenge.ask import Asker
 from gqa_challenge.errors import RunError
 from gqa_challenge.explore.explorer import Explorer
-from gqa_challenge.hardware import Hardware
 from gqa_challenge.run import Run
 from gqa_challenge.settings import Place
 
@@ -38,7 +37,7 @@ def explore(flags: Explore) -> None:
     from gqa_challenge.explore.app import make_app
 
     with listen(flags.port) as listener, suppress(KeyboardInterrupt):
-        run = Run.load(flags.run, Hardware.choose(flags.device, flags.plain))
+        run = Run.load(flags.run, flags.hardware())
         app = make_app(Explorer(Asker(run, flags.cache), flags.data))
         address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         print(f"Exploring {flags.run} at {address} (Ctrl+C stops)", flush=True)

@@ -9,7 +9,6 @@ from gqa_toy import is_toy
 
 from gqa_challenge.cache import Cache, default_cache
 from gqa_challenge.errors import RunError
-from gqa_challenge.hardware import Hardware
 from gqa_challenge.manifest import MANIFEST, earlier_run, exclusive
 from gqa_challenge.pipeline import submit
 from gqa_challenge.plan import make_plan, open_data
@@ -37,7 +36,7 @@ def run_study(flags: Study, verbose: bool = False) -> Path:
             "`gqa submit --out STUDY/CELL`, and the study will keep it"
         )
     flags.check()
-    out, hardware = flags.folder(), Hardware.choose(flags.device, flags.plain)
+    out, hardware = flags.folder(), flags.hardware()
     voice, cache = Voice(verbose), Cache(flags.cache or default_cache())
     if flags.report_only and not out.is_dir():
         raise RunError(f"there is no study in {out}; repeat its flags, or give its folder as --out")
