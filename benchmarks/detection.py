@@ -24,7 +24,7 @@ from gqa_data import (
     write_object_features,
     write_scene_graphs,
 )
-from gqa_detect import detector_preset, train_detectors
+from gqa_detect import Detectors, detector_preset, train_detectors
 from gqa_vocab import Vocabulary
 
 GQA_IMAGES, GQA_TRAINING_IMAGES = 148_854, 74_289
@@ -74,7 +74,7 @@ def write_data(folder: Path, vocabulary: Vocabulary, images: int, regions: int) 
 
     def thing(image: int, index: int) -> SceneObject:
         turn = image * OBJECTS + index
-        x, y, w, h = *corners[image, index].tolist(), *sides[image, index].tolist()
+        (x, y), (w, h) = corners[image, index].tolist(), sides[image, index].tolist()
         names = (*SIDES, predicates[turn % len(predicates)])[: 3 if turn % 3 == 0 else 2]
         return SceneObject(
             name=f"name {turn % NAMES}",
@@ -109,7 +109,7 @@ def measure(options: Options, folder: Path) -> dict[str, object]:
     image_ids = write_data(folder / "data", vocabulary, options.images, options.regions)
     data = DataFolder(folder / "data")
 
-    def train(epochs: int, images: int):
+    def train(epochs: int, images: int) -> tuple[Detectors, float]:
         start = time.perf_counter()
         detectors = train_detectors(
             data,

@@ -200,6 +200,32 @@ def test_bad_data_gets_one_line_before_training(flags, own_world, tmp_path, file
     assert not (tmp_path / "run/run.json").exists()
 
 
+def test_a_missing_last_shard_of_counted_questions_is_noticed(flags, own_world, tmp_path):
+    last = own_world / "questions/train_all_questions/train_all_questions_9.json"
+    image = next(iter(json.loads(last.read_text()).values()))["imageId"]
+    last.unlink()
+    for shard in last.parent.iterdir():
+        kept = {k: q for k, q in json.loads(shard.read_text()).items() if q["imageId"] != image}
+        shard.write_text(json.dumps(kept))
+    with pytest.raises(RunError, match="train_all has no question about"):
+        submit(flags(data=own_world, out=tmp_path / "run", knowledge="statistical"))
+
+
+def test_overlapping_training_splits_are_refused(flags, tmp_path):
+    with pytest.raises(RunError, match="is in two of the files"):
+        submit(flags(out=tmp_path, train=("train_balanced", "train_all")))
+
+
+def test_features_of_another_width_are_refused(trained, own_world, tmp_path):
+    for shard in (own_world / "objects").glob("*.h5"):
+        with h5py.File(shard, "r+") as file:
+            narrow = file.pop("features")[..., :8]
+            file["features"] = narrow
+    asked = f"--data={own_world}", "--split=val_balanced", f"--out={tmp_path / 'out.json'}"
+    with pytest.raises(SystemExit, match="are 8 wide"):
+        main(["predict", str(trained(knowledge="regions")), *asked, f"--cache={tmp_path}"])
+
+
 def test_a_loss_that_is_not_finite_stops_the_run_and_saves_nothing(flags, tmp_path):
     with pytest.raises(RunError, match="stopped being finite"):
         submit(flags(out=tmp_path, knowledge="none", rate=1e30))

@@ -24,6 +24,7 @@ from gqa_challenge.questions import question_table
 from gqa_challenge.reasoner import Factory
 from gqa_challenge.run import Run, spell_answers
 from gqa_challenge.settings import Place
+from gqa_challenge.sources import require_counted
 from gqa_challenge.splits import Counted
 from gqa_challenge.team import Team
 from gqa_challenge.voice import Voice
@@ -101,10 +102,7 @@ def _from_file(flags: Predict, run: Run, cache: Cache, voice: Voice) -> Dataset:
                 f"kind; give the images' _{sight.counted} questions as --context"
             )
         knowledge = sources.from_words(context.name, source_files(context))
-        if absent := sorted(set(table.image_ids) - set(knowledge.image_ids)):
-            raise RunError(
-                f"{context} has no question about image {absent[0]!r}; give one that has"
-            )
+        require_counted(knowledge, table.image_ids, str(context))
         return Dataset(table, run.lexicon, knowledge, sources.regions(table.image_ids))
     splits = [split for split in ("val", "train") if data.scene_graphs_file(split)]
     known = sources.knowledge(splits, table.image_ids)

@@ -28,7 +28,7 @@ class Hardware:
             return cls(torch.device(name), not plain and _cpu_has_bfloat16())
         if kind != "cuda" or not (number or "0").isdecimal():
             raise RunError(f"--device {name} is unknown; use cpu, cuda or cuda:N")
-        device = torch.device(kind, int(number or os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device(kind, int(number or os.environ.get("LOCAL_RANK", "0")))
         if device.index >= torch.cuda.device_count():
             found = torch.cuda.device_count()
             raise RunError(f"there is no {device}: PyTorch finds {found} GPUs; try --device cpu")

@@ -110,7 +110,8 @@ class Loader:
 
 def _runs(starts: Indices, counts: Indices) -> Indices:
     """start, start + 1, … for each run in turn."""
-    return np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
+    shifts: Indices = (starts - counts.cumsum() + counts).repeat(counts)
+    return shifts + np.arange(len(shifts))
 
 
 def _fill(values: NDArray[Any], size: int, dtype: type[np.generic] = np.int64) -> Tensor:

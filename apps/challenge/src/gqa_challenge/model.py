@@ -69,7 +69,7 @@ class Model(nn.Module):
         labels = mean_vectors(self.table, batch.label_words)
         scenes = Scenes(batch.streams, labels, batch.label_words, self.table)
         words = batch.words
-        vectors = self.table.index_select(0, words.flatten()).unflatten(0, words.shape)
+        vectors = self.table.index_select(0, words.flatten()).view(*words.shape, -1)
         mask = torch.arange(words.shape[1], device=words.device) < batch.lengths[:, None]
         questions = Questions(words, vectors, mask, batch.image)
         votes = self.reasoner.reason(questions, self.reasoner.encode(scenes), attend=attend)

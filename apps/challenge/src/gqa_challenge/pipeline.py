@@ -91,7 +91,9 @@ def default_out(flags: Submit, reasoner: Factory | None = None) -> Path:
     parts = [data, flags.knowledge, _name(reasoner) if reasoner else flags.reasoner, flags.preset]
     usual, named = asdict(Submit()), {"data", "knowledge", "reasoner", "preset", *asdict(Place())}
     others = {k: str(v) for k, v in asdict(flags).items() if k not in named and v != usual[k]}
-    return Path("runs", "-".join(filter(None, [*parts, others and fingerprint(others)[:6]])))
+    return Path(
+        "runs", "-".join(filter(None, [*parts, fingerprint(others)[:6] if others else None]))
+    )
 
 
 def _name(reasoner: Factory) -> str:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from gqa_challenge.batch import Batch
+from gqa_challenge.batch import REGIONS, Batch
 from gqa_challenge.dataset import Dataset, Indices
+from gqa_challenge.errors import RunError
 from gqa_challenge.hardware import Hardware
 from gqa_challenge.loader import Loader
 from gqa_challenge.model import Model, Verdict
@@ -64,5 +65,11 @@ class Predictor:
         return np.split(order, range(self.batch_size, len(order), self.batch_size))
 
     def _loader(self, data: Dataset, hardware: Hardware) -> Loader:
-        boxes = self.model.blueprint.recipe.boxes
+        blueprint = self.model.blueprint
+        if data.regions is not None and data.regions.dim != blueprint.streams[REGIONS].features:
+            raise RunError(
+                f"these object features are {data.regions.dim} wide, and the run's were "
+                f"{blueprint.streams[REGIONS].features}; use data from the same extractor"
+            )
+        boxes = blueprint.recipe.boxes
         return Loader(data, hardware, self.batch_size, training=False, boxes=boxes)

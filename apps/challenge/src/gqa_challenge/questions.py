@@ -4,7 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -83,6 +83,13 @@ def question_table(files: Sequence[Path], cache: Cache, progress: bool) -> Quest
         table = QuestionTable.of(bar)
         if not len(table):
             raise RunError(f"{files[0]} holds no questions; fetch it again or choose another split")
+        if len(files) > 1:  # the reader finds an id that is repeated within one file
+            ids = sorted(table.ids())
+            if twice := next((one for one, other in pairwise(ids) if one == other), None):
+                raise RunError(
+                    f"question {twice!r} is in two of the files from {files[0]} to {files[-1]}; "
+                    "give splits or shards that do not overlap"
+                )
         table.save(path)
 
     return QuestionTable.load(cache.fill(cache.path("questions.safetensors", *files), build))

@@ -76,5 +76,5 @@ Factory = Callable[[Blueprint], Reasoner]
 def mean_vectors(table: Tensor, ids: Tensor) -> Tensor:
     """(L, W) word ids to (L, e), leaving out padding and unseen words."""
     known = (ids > 0)[..., None]
-    vectors = table.index_select(0, ids.flatten()).unflatten(0, ids.shape)
+    vectors = table.index_select(0, ids.flatten()).view(*ids.shape, -1)
     return (vectors * known).sum(1) / known.sum(1).clamp(min=1)

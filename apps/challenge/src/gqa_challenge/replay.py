@@ -23,7 +23,7 @@ class Replay:
         self.seen: Counter[Hashable] = Counter()
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
         self.pool = torch.cuda.graph_pool_handle()
-        self.stream, *self.lanes = (torch.cuda.Stream() for _ in range(5))
+        self.stream, *self.lanes = (torch.cuda.Stream() for _ in range(5))  # type: ignore[no-untyped-call]
 
     def __call__(self, batch: Batch) -> Tensor:
         tensors = batch.tensors()

@@ -28,9 +28,7 @@ def rounded(need: Room) -> Room:
     """Each size on its own, to sixteen values an octave: enough for a CPU's kernel cache."""
 
     def up(sizes: dict[str, int]) -> dict[str, int]:
-        return {
-            n: _up(size, max(_EMPTY, 2 ** size.bit_length() // 32)) for n, size in sizes.items()
-        }
+        return {n: _up(size, max(64, 2 ** size.bit_length() // 32)) for n, size in sizes.items()}
 
     return need._replace(rows=up(need.rows), asked=up(need.asked))
 

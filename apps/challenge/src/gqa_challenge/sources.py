@@ -56,7 +56,10 @@ class Sources:
             return self.from_graphs([file for file in files if file])
         if self.sight.counted:
             names = dict.fromkeys(c for s in splits for c in counted_splits(s, self.sight.counted))
-            return _one([self.from_words(name, self.data.question_files(name)) for name in names])
+            words = _one([self.from_words(name, self.data.question_files(name)) for name in names])
+            if self.sight.counted == "all":  # only balanced files may pass an image over
+                require_counted(words, image_ids, " and ".join(names))
+            return words
         return None
 
     def regions(self, image_ids: Sequence[str]) -> RegionStore | None:
@@ -147,6 +150,14 @@ def image_inputs(data: DataFolder, source: str, image_ids: Sequence[str]) -> obj
         with data.object_features() as features:
             return features.files
     return [(s.st_size, s.st_mtime_ns) for s in (data.photo(i).stat() for i in image_ids)]
+
+
+def require_counted(words: Knowledge, image_ids: Sequence[str], counted: str) -> None:
+    if absent := [image for image in image_ids if image not in words]:
+        raise RunError(
+            f"{counted} has no question about {len(absent):,} of the images, such as "
+            f"{absent[0]!r}; a shard may be missing, or the files are not of one split"
+        )
 
 
 def require_space(folder: Path, size: int, flag: str) -> None:

@@ -90,7 +90,7 @@ class Training:
             torch.manual_seed(schedule.dropout_seed(progress.step, team))
 
     def rehearse(self) -> float:
-        """The seconds that all steps should take, from a few steps of a throwaway model."""
+        """The seconds that all the steps should take, from a few steps of a throwaway model."""
         hardware = self.trainer.hardware
         trainer = Trainer(copy.deepcopy(self.trainer.average).requires_grad_(), hardware, Team())
         plan = self.schedule.batches(0, self.team)[:1]

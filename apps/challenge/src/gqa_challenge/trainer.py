@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,13 +30,16 @@ class Trainer:
         self.weights, self.averages = list(model.parameters()), list(self.average.parameters())
         self.network: nn.Module = model
         if team.size > 1:
-            self.network = DistributedDataParallel(model, find_unused_parameters=True)
+            # A step of fixed shape uses every weight; another reasoner's may skip some.
+            skips = not model.replayable
+            self.network = DistributedDataParallel(model, find_unused_parameters=skips)
         self.rate = torch.tensor(self.recipe.rate, device=device)
+        groups: list[dict[str, Any]] = [
+            {"params": [w for w in self.weights if w.ndim > 1]},
+            {"params": [w for w in self.weights if w.ndim <= 1], "weight_decay": 0.0},
+        ]
         self.optimizer = torch.optim.AdamW(
-            [
-                {"params": [w for w in self.weights if w.ndim > 1]},
-                {"params": [w for w in self.weights if w.ndim <= 1], "weight_decay": 0.0},
-            ],
+            groups,
             lr=self.rate,
             weight_decay=self.recipe.weight_decay,
             fused=True,
@@ -49,7 +53,7 @@ class Trainer:
         loss = self._learn(batch)
         # Without this ramp the average of a short run would stay near the random start.
         decay = min(self.recipe.ema, (1 + number) / (10 + number))
-        get_ema_multi_avg_fn(decay)(self.averages, self.weights, None)
+        get_ema_multi_avg_fn(decay)(self.averages, self.weights, None)  # type: ignore[no-untyped-call]
         return loss
 
     def _descend(self, batch: Batch) -> Tensor:

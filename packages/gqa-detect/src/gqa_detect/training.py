@@ -85,7 +85,7 @@ def train_detectors(
 
     out.parent.mkdir(parents=True, exist_ok=True)
     # Photo training resumes from here after a kill, and machines that share a disk meet here.
-    checkpoints = out.with_name(f"{out.name}.{inputs}.checkpoints")
+    checkpoints = out.with_name(f"{out.name}.faster-rcnn-checkpoints")
     photos = None
     if source == "detectron2":
         examples = [

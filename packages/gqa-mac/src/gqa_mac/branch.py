@@ -74,7 +74,7 @@ class MacBranch(nn.Module):
         index = tiles.spread(counts.cumsum(0) - counts) + tiles.place
         index = torch.where(tiles.place < tiles.spread(counts), index, len(rows))
         prepared = self.read.prepare(
-            stemmed.index_select(0, index.flatten()).unflatten(0, (-1, TILE))
+            stemmed.index_select(0, index.flatten()).view(-1, TILE, self.config.dim)
         )
         if self.training:
             return Encoded(tiles, prepared, None)
