@@ -10,6 +10,7 @@ import pytest
 import torch
 from gqa_challenge import Run, RunError, Study, run_study, submit
 from gqa_challenge.cli import main
+from gqa_challenge.hardware import Hardware
 from gqa_challenge.manifest import exclusive
 from gqa_challenge.run import save_model
 from gqa_challenge.study import cells, command, survey
@@ -113,8 +114,8 @@ def test_only_the_branch_that_knows_an_answer_is_worth_anything(copied):
 
 
 def test_a_copied_study_keeps_its_cells_and_preset_on_a_gpu(done, copied, monkeypatch):
-    gpu = command.Hardware(torch.device("cuda"))
-    monkeypatch.setattr(command.Hardware, "choose", lambda *_: gpu)
+    gpu = Hardware(torch.device("cuda"))
+    monkeypatch.setattr(Hardware, "choose", lambda *_: gpu)
     forbid(monkeypatch, command, "submit")
     forbid(monkeypatch, survey, "measure_worth")
 

@@ -66,11 +66,12 @@ def by_the_equations(weights, config, question, rows):
         {"frames": True, "word_width": 4, "classifier_dim": 9},
     ],
 )
-def test_logits_and_attention_follow_the_equations(options):
+def test_logits_and_attention_follow_the_equations(options, monkeypatch):
+    monkeypatch.setattr("gqa_msca.buckets._BUCKET", 4)  # six sequences then make two buckets
     torch.manual_seed(0)
     config = MscaConfig(dim=6, answers=5, row_width=7, **options)
     branch = MscaBranch(config).double().eval()
-    counts, lengths = [3, 0, 120, 1, 9, 2], [4, 2, 1, 5, 3, 5]  # far enough apart for two buckets
+    counts, lengths = [3, 0, 120, 1, 9, 2], [4, 2, 1, 5, 3, 5]
     rows = 3 * torch.randn(6, 120, 7, dtype=torch.float64)
     questions = 3 * torch.randn(6, 5, 4 if config.frames else 7, dtype=torch.float64)
     row_mask = torch.arange(120) < torch.tensor(counts)[:, None]

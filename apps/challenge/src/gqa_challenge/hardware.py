@@ -49,8 +49,10 @@ class Hardware:
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
 
-def keep_freed_memory() -> None:
-    """Stops glibc handing a step's tensors back to the system, only to fault them in again."""
+def keep_between_steps() -> None:
+    """Keeps what one step made for the next: oneDNN's compiled kernels, and freed memory, which
+    glibc would hand back to the system only to fault it in again."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         libc = ctypes.CDLL(None)

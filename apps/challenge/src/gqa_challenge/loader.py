@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gqa_challenge.batch import REGIONS, Batch, Rows
 from gqa_challenge.dataset import Dataset, Indices
-from gqa_challenge.hardware import Hardware, keep_freed_memory
+from gqa_challenge.hardware import Hardware, keep_between_steps
 from gqa_challenge.shapes import Ladder, exact_room, rounded
 
 _AHEAD = 4
@@ -32,7 +32,7 @@ class Loader:
         self.feature_type = torch.bfloat16 if hardware.bfloat16 else torch.float32
         self.cuda = self.device.type == "cuda"
         self.resident = None
-        keep_freed_memory()
+        keep_between_steps()
         if training and self.cuda and hardware.replay and data.regions is not None:
             self.resident = _upload(data.regions, self.device)
 

@@ -81,7 +81,7 @@ _GRAPH = replace(
 def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
     base = _SMALL if preset == "small" else Recipe()
     if reasoner == "msca":
-        relations = 12 if preset == "small" else 64
+        relations = 6 if preset == "small" else 64
         return replace(base, shared_encoder=True, limits=RowLimits(relations=relations))
     if reasoner == "graph":
         return _GRAPH

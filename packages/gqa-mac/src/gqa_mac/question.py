@@ -41,6 +41,8 @@ class QuestionEncoder(nn.Module):
             # Autocast would run cuDNN's LSTM in float16, which needs loss scaling.
             with torch.autocast("cuda", enabled=False):
                 states = self._run(embedded.to(next(self.parameters()).dtype), lengths)
+        elif len(embedded) <= _GROUP:
+            states = self._run(embedded, lengths)
         else:
             states = self._run_by_length(embedded, lengths)
         half = states.shape[2] // 2

@@ -130,6 +130,8 @@ class MscaBranch(nn.Module):
                 index.append((starts[bucket.members] + order).flatten())
         contexts = torch.split(states.index_select(0, torch.cat(index)), list(map(len, index)))
         words = self._norm(words.masked_fill(~word_mask[..., None], 0)).to(states.dtype)
+        spoken = words.shape[1]
+        words, word_mask = F.pad(words, (0, 0, 0, -spoken % 8)), F.pad(word_mask, (0, -spoken % 8))
         fused = [
             self.fusion(
                 context.view(bucket.steps, -1, self.config.dim),
@@ -150,7 +152,7 @@ class MscaBranch(nn.Module):
         word_attention = restore([weights for weights, _ in attention], buckets) * word_mask
         wins = [F.pad(wins, (0, attend - wins.shape[1])) for _, wins in attention]
         row_attention = restore(wins, buckets) * (counts > 0)[:, None]
-        return Output(logits, word_attention[:, None], row_attention[:, None])
+        return Output(logits, word_attention[:, None, :spoken], row_attention[:, None])
 
     def forward(
         self, words: Tensor, word_mask: Tensor, summary: Tensor, rows: Tensor, row_mask: Tensor

@@ -5,13 +5,12 @@ Dimensions: b sequences of a bucket, T its steps.
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-# What one more bucket costs on a CPU, in padded positions: once, and for each of its steps.
-_BUCKET_COST, _STEP_COST = 128, 4
+# oneDNN compiles a kernel for each shape, which takes longer than running it. So a CPU's buckets
+# hold a fixed number of sequences, and have one of a few lengths.
+_BUCKET = 32
 
 
 class Bucket(NamedTuple):
@@ -34,10 +33,11 @@ def plan(lengths: Tensor, longest: int | None) -> list[Bucket]:
         members = torch.arange(len(lengths), device=lengths.device)
         return [Bucket(members, lengths, longest or int(lengths.max()))]
     lengths, order = lengths.sort(descending=True, stable=True)
-    sizes = _split(np.array(lengths.tolist()))
     return [
-        Bucket(members, own, int(own[0]))
-        for members, own in zip(torch.split(order, sizes), torch.split(lengths, sizes), strict=True)
+        Bucket(members, own, _rounded(int(own[0])))
+        for members, own in zip(
+            torch.split(order, _BUCKET), torch.split(lengths, _BUCKET), strict=True
+        )
     ]
 
 
@@ -52,11 +52,7 @@ def _pads_freely(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
-def _split(lengths: NDArray[np.int64]) -> list[int]:
-    """Sizes of consecutive buckets over falling lengths: cut where it saves most, while it pays."""
-    after = np.arange(len(lengths), 0, -1)
-    saved = (lengths[0] - lengths) * after - _STEP_COST * lengths - _BUCKET_COST
-    cut = int(saved.argmax())
-    if saved[cut] <= 0:
-        return [len(lengths)]
-    return _split(lengths[:cut]) + _split(lengths[cut:])
+def _rounded(length: int) -> int:
+    """Up to 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
+    step = max(1, 1 << (length - 1).bit_length() >> 2)
+    return -(-length // step) * step
