@@ -64,6 +64,10 @@ _SMALL = Recipe(
     weight_decay=0.3,
     ema=0.99,
 )
+# MS-CA pays for every word of every row, and needs more steps than MAC to learn to match them.
+_SMALL_MSCA = replace(
+    _SMALL, limits=RowLimits(relations=6), epochs=3, batch_size=128, weight_decay=0.1
+)
 _GRAPH = replace(
     _SMALL,
     dim=96,
@@ -81,8 +85,8 @@ _GRAPH = replace(
 def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
     base = _SMALL if preset == "small" else Recipe()
     if reasoner == "msca":
-        relations = 6 if preset == "small" else 64
-        return replace(base, shared_encoder=True, limits=RowLimits(relations=relations))
+        paper = replace(base, shared_encoder=True, limits=RowLimits(relations=64))
+        return _SMALL_MSCA if preset == "small" else paper
     if reasoner == "graph":
         return _GRAPH
     return base
