@@ -165,7 +165,7 @@ def _recipe(flags: Submit, preset: Preset) -> Recipe:
         flags.reasoner == "msca" or flags.knowledge not in ("detected", "ground-truth")
     ):
         raise RunError("--boxes applies to MAC with detected or ground-truth knowledge only")
-    base = recipe(preset, flags.reasoner)
+    base = recipe(preset, flags.reasoner, blind=flags.knowledge == "none")
     if flags.boxes:  # rows with equal labels now differ by their boxes
         base = replace(base, boxes=True, limits=replace(base.limits, distinct=False))
     if flags.epochs:

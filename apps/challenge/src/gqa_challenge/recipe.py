@@ -82,11 +82,14 @@ _GRAPH = replace(
 )
 
 
-def recipe(preset: Preset, reasoner: ReasonerName) -> Recipe:
+def recipe(preset: Preset, reasoner: ReasonerName, blind: bool = False) -> Recipe:
     base = _SMALL if preset == "small" else Recipe()
     if reasoner == "msca":
         paper = replace(base, shared_encoder=True, limits=RowLimits(relations=64))
         return _SMALL_MSCA if preset == "small" else paper
     if reasoner == "graph":
         return _GRAPH
+    if blind and preset == "small":
+        # With no image to overfit it learns for longer, and a weak baseline would flatter the rest.
+        return replace(base, epochs=8, weight_decay=0.1)
     return base
