@@ -93,6 +93,18 @@ def test_a_moved_run_predicts_what_it_submitted(trained, world, tmp_path, change
     assert out.read_bytes() == (run / "submission.json").read_bytes()
 
 
+def test_msca_standardizes_regions_by_the_training_images_alone(trained, world):
+    weights = load_file(trained(knowledge="statistical", reasoner="msca") / "model.safetensors")
+    data = DataFolder(world)
+    questions = json.loads(data.question_files("train_balanced")[0].read_text())
+    with data.object_features() as features:
+        images = {question["imageId"] for question in questions.values()}
+        rows = torch.cat([torch.tensor(features[image].features) for image in images])
+
+    mean = torch.nn.functional.normalize(rows, dim=1).mean(0).numpy()
+    assert weights["reasoner.branches.regions.stem.mean"] == pytest.approx(mean, abs=1e-4)
+
+
 def test_a_file_of_questions_needs_context_of_the_kind_trained_on(trained, world, cache, tmp_path):
     run, folder = trained(knowledge="statistical", reasoner="msca"), world / "questions"
     asked = {"run": run, "questions": folder / "val_balanced_questions.json", "cache": cache}

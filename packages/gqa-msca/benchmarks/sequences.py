@@ -21,7 +21,7 @@ class Packed(nn.Module):
 
     def __init__(self, branch: MscaBranch) -> None:
         super().__init__()
-        self.first, self.second = bidirectional(branch.encoder), bidirectional(branch.fusion)
+        self.first, self.second = bidirectional(branch.encoder), bidirectional(branch.fusion.lstm)
         self.hidden, self.out = branch.hidden, branch.out
 
     def forward(self, words, summary, padded, lengths):

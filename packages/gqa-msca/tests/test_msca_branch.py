@@ -18,10 +18,11 @@ cuda = pytest.param(
 )
 
 
-@pytest.fixture(params=[False, True], ids=["words", "normed frames"])
+@pytest.fixture(params=[False, True], ids=["words", "normed residual frames"])
 def branch(request):
     torch.manual_seed(0)
-    return MscaBranch(replace(CONFIG, frames=request.param, state_norm=request.param)).eval()
+    options = dict.fromkeys(["frames", "state_norm", "residual"], request.param)
+    return MscaBranch(replace(CONFIG, **options)).eval()
 
 
 def batch(counts=COUNTS, device="cpu"):
@@ -129,9 +130,35 @@ def test_a_shared_encoder_is_trained_and_copied_but_listed_once():
     assert twin["branch"].encoder is twin["encoder"] is not model["encoder"]
 
 
+def test_standardizing_is_saved_with_the_weights():
+    config, (rows, questions) = replace(CONFIG, frames=True), batch()
+    branch, loaded = MscaBranch(config).eval(), MscaBranch(config).eval()
+    before = branch.reason(*questions, branch.encode(rows, COUNTS)).logits
+    branch.standardize(rows.abs().half())
+    loaded.load_state_dict(branch.state_dict())
+    after = branch.reason(*questions, branch.encode(rows, COUNTS)).logits
+    assert not torch.allclose(before, after, atol=1e-3)
+    assert_close(loaded.reason(*questions, loaded.encode(rows, COUNTS)).logits, after)
+
+
+@pytest.mark.parametrize("sample", [torch.ones(1, 6), torch.zeros(3, 6), torch.eye(6)[:2]])
+def test_features_that_never_varied_stay_finite(sample):
+    branch, (rows, questions) = MscaBranch(replace(CONFIG, frames=True)), batch()
+    branch.standardize(sample)
+    branch.reason(*questions, branch.encode(rows, COUNTS)).logits.sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in branch.parameters())
+
+
+@pytest.mark.parametrize("sample", [torch.ones(0, 6), torch.full((2, 6), NAN)])
+def test_standardizing_needs_real_rows(sample):
+    with pytest.raises(MscaError, match="one or more rows, of finite"):
+        MscaBranch(replace(CONFIG, frames=True)).standardize(sample)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda b, rows, q: b.standardize(rows), "frames=True"),
         (lambda b, rows, q: replace(CONFIG, dim=7), "even"),
         (lambda b, rows, q: replace(CONFIG, fusion_dim=0), "fusion_dim"),
         (lambda b, rows, q: b.encode(rows[:, :5], COUNTS), r"\(R, 6\)"),

@@ -55,7 +55,10 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def start_from(self, glove: Mapping[str, NDArray[np.float32]], train: Dataset) -> None:
-        """Sets GloVe's vectors, and the answers' prior so that no step is spent on learning it."""
+        """Sets GloVe's vectors, and what no step need be spent on: the answers' prior, and for
+        MS-CA the scale of region features."""
+        if isinstance(self.reasoner, MscaReasoner) and self.blueprint.recipe.row_norm:
+            self.reasoner.standardize(train)
         if glove:
             ids = torch.from_numpy(self.blueprint.lexicon.word_ids(list(glove)))
             self.table[ids] = torch.from_numpy(np.stack(list(glove.values())))

@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple, cast
 
 import torch
-from gqa_msca import MscaBranch, MscaConfig
+from gqa_msca import ContextEncoder, MscaBranch, MscaConfig
 from torch import Tensor, nn
 
-from gqa_challenge.batch import Rows
-from gqa_challenge.mac_reasoner import question_encoder
+from gqa_challenge.batch import REGIONS, Rows
+from gqa_challenge.dataset import Dataset
 from gqa_challenge.reasoner import Blueprint, Questions, Scenes, Vote
+
+_SAMPLE = 512  # training images whose regions give each feature's mean and deviation
 
 
 class Sequences(NamedTuple):
@@ -23,7 +25,9 @@ class MscaReasoner(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         recipe, answers = blueprint.recipe, len(blueprint.lexicon.answers)
-        self.encoder = question_encoder(recipe)
+        self.encoder = ContextEncoder(
+            recipe.word_width, recipe.dim, recipe.residual, recipe.word_dropout
+        )
         self.branches = nn.ModuleDict()
         for name, shape in blueprint.streams.items():
             width = shape.features or recipe.word_width
@@ -36,9 +40,17 @@ class MscaReasoner(nn.Module):
                 frame_dropout=recipe.frame_dropout,
                 fusion_dim=recipe.dim // 2,
                 state_norm=recipe.row_norm,
+                residual=recipe.residual,
                 classifier_dim=2 * recipe.dim,
             )
             self.branches[name] = MscaBranch(config, self.encoder)
+
+    def standardize(self, train: Dataset) -> None:
+        if train.regions is not None:
+            images = train.stored[train.counts[REGIONS] > 0]
+            if len(images):
+                rows = train.regions.gather(images[:: -(-len(images) // _SAMPLE)])
+                self._branch(REGIONS).standardize(torch.from_numpy(rows))
 
     def encode(self, scenes: Scenes) -> dict[str, tuple[Any, Sequences]]:
         spelled = {name: _spell(rows, scenes) for name, rows in scenes.streams.items()}

@@ -23,6 +23,7 @@ class Recipe:
     frame_dropout: float = 0.5  # MS-CA's, on region features
     shared_encoder: bool = False
     row_norm: bool = False
+    residual: bool = False  # MS-CA's, around both of its LSTMs
     boxes: bool = False
     limits: RowLimits = RowLimits()  # noqa: RUF009 (frozen)
 
@@ -66,7 +67,13 @@ _SMALL = Recipe(
 )
 # MS-CA pays for every word of every row, and needs more steps than MAC to learn to match them.
 _SMALL_MSCA = replace(
-    _SMALL, limits=RowLimits(relations=6), epochs=3, batch_size=128, weight_decay=0.1
+    _SMALL,
+    residual=True,
+    limits=RowLimits(relations=16),
+    epochs=3,
+    batch_size=128,
+    rate=2e-3,
+    weight_decay=0.1,
 )
 _GRAPH = replace(
     _SMALL,

@@ -2,5 +2,14 @@
 
 from gqa_msca.branch import Encoded, Encoder, MscaBranch, Output
 from gqa_msca.config import MscaConfig, MscaError
+from gqa_msca.recurrent import ContextEncoder
 
-__all__ = ["Encoded", "Encoder", "MscaBranch", "MscaConfig", "MscaError", "Output"]
+__all__ = [
+    "ContextEncoder",
+    "Encoded",
+    "Encoder",
+    "MscaBranch",
+    "MscaConfig",
+    "MscaError",
+    "Output",
+]

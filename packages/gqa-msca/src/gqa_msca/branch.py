@@ -5,7 +5,6 @@ P positions of all buckets, padding included.
 """
 
 from collections.abc import Callable
-from math import sqrt
 from typing import NamedTuple
 
 import torch
@@ -14,14 +13,15 @@ from torch.nn import functional as F
 
 from gqa_msca.buckets import plan, restore
 from gqa_msca.config import MscaConfig, MscaError
+from gqa_msca.frames import FrameStem
 from gqa_msca.fusion import Fusion
-from gqa_msca.recurrent import ContextEncoder, mirror
+from gqa_msca.recurrent import ContextEncoder
 
 # (B, S, width) vectors and a (B, S) mask, to (B, S, d) states and a (B, d) summary.
 Encoder = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
-# A new LSTM's states are so short that matching starts flat. At this length equal states score 16.
-_STATE_LENGTH = 4
+# What two equal states score under `state_norm`. At 16, matching starts too sharp to learn well.
+_TOP_SCORE = 4
 
 
 class Encoded(NamedTuple):
@@ -54,17 +54,31 @@ class MscaBranch(nn.Module):
         self.config, dim = config, config.dim
         if encoder is None:
             width = config.word_width if config.frames else config.row_width
-            self.encoder = ContextEncoder(width, dim)
+            self.encoder = ContextEncoder(width, dim, config.residual)
         else:
             # Unregistered, or each branch would list the same weights, which safetensors refuses.
             object.__setattr__(self, "encoder", encoder)
         self.empty = nn.Parameter(torch.randn(config.row_width) * config.row_width**-0.5)
-        self.stem = nn.Linear(config.row_width, config.word_width) if config.frames else None
+        self.stem = None
+        if config.frames:
+            self.stem = FrameStem(config.row_width, config.word_width, config.frame_dropout)
         fusion_dim = config.fusion_dim or dim
-        self.fusion = Fusion(dim, fusion_dim)
+        self.fusion = Fusion(dim, fusion_dim, config.residual)
         width = 2 * fusion_dim + (dim if config.question_summary else 0)
         self.hidden = nn.Linear(width, config.classifier_dim) if config.classifier_dim else None
         self.out = nn.Linear(config.classifier_dim or width, config.answers)
+
+    def standardize(self, rows: Tensor) -> None:
+        """Centres and scales region features from now on, by these training `rows` (R, row_width).
+
+        Unit-length features are small and much alike, which a short training cannot overcome.
+        """
+        if self.stem is None:
+            raise MscaError("only region features are standardized; set frames=True for them")
+        self._check_rows(rows, torch.tensor([len(rows)]))
+        if not len(rows) or not rows.isfinite().all():
+            raise MscaError("standardize needs one or more rows, of finite features")
+        self.stem.standardize(rows)
 
     def encode(self, rows: Tensor, counts: Tensor, *, room: int | None = None) -> Encoded:
         """`rows` (R, row_width) holds image after image, `counts` (I,) how many each has.
@@ -87,8 +101,7 @@ class MscaBranch(nn.Module):
         padded = torch.cat([rows.to(self.empty.dtype), self.empty[None]])
         padded = padded.index_select(0, torch.cat(index))
         if self.stem is not None:
-            padded = F.normalize(padded, dim=1)
-            padded = self.stem(F.dropout(padded, self.config.frame_dropout, self.training)).tanh()
+            padded = self.stem(padded)
 
         states, starts, done = [], [], 0
         parts = torch.split(padded, [bucket.size for bucket in buckets])
@@ -123,26 +136,26 @@ class MscaBranch(nn.Module):
         self._check_questions(words, word_mask, summary, len(counts))
         buckets = plan(counts.clamp(min=1), self.config.max_rows)
 
-        index = []
-        for bucket in buckets:
-            places = torch.minimum(bucket.places(), bucket.lengths - 1)
-            for order in (places, mirror(places, bucket.lengths)):
-                index.append((starts[bucket.members] + order).flatten())
+        index = [
+            (
+                starts[bucket.members] + torch.minimum(bucket.places(), bucket.lengths - 1)
+            ).T.flatten()
+            for bucket in buckets
+        ]
         contexts = torch.split(states.index_select(0, torch.cat(index)), list(map(len, index)))
         words = self._norm(words.masked_fill(~word_mask[..., None], 0)).to(states.dtype)
         spoken = words.shape[1]
         words, word_mask = F.pad(words, (0, 0, 0, -spoken % 8)), F.pad(word_mask, (0, -spoken % 8))
+        scale = _TOP_SCORE / self.config.dim if self.config.state_norm else 1.0
         fused = [
             self.fusion(
-                context.view(bucket.steps, -1, self.config.dim),
-                mirrored.view(bucket.steps, -1, self.config.dim),
+                context.view(-1, bucket.steps, self.config.dim),
                 bucket,
                 words.index_select(0, bucket.members),
                 word_mask[bucket.members],
+                scale,
             )
-            for bucket, context, mirrored in zip(
-                buckets, contexts[::2], contexts[1::2], strict=True
-            )
+            for bucket, context in zip(buckets, contexts, strict=True)
         ]
 
         logits = self._answer(restore([part.pooled for part in fused], buckets), summary)
@@ -169,13 +182,12 @@ class MscaBranch(nn.Module):
         )
 
     def _norm(self, states: Tensor) -> Tensor:
-        if not self.config.state_norm:
-            return states
-        return F.layer_norm(states, states.shape[-1:]) * (_STATE_LENGTH / sqrt(self.config.dim))
+        return F.layer_norm(states, states.shape[-1:]) if self.config.state_norm else states
 
     def _answer(self, pooled: Tensor, summary: Tensor) -> Tensor:
+        pooled = self._norm(pooled)
         if self.config.question_summary:
-            pooled = torch.cat([pooled, summary], -1)
+            pooled = torch.cat([pooled, self._norm(summary)], -1)
         if self.hidden is not None:
             pooled = self.hidden(pooled).relu()
         logits: Tensor = self.out(pooled)

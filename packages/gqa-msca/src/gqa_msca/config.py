@@ -23,7 +23,9 @@ class MscaConfig:
     fusion_dim: int | None = None
     """Each direction's width in the second LSTM, where most of the time goes. None is `dim`."""
     state_norm: bool = False
-    """Centre the states and give them one length before matching: short trainings learn sooner."""
+    """Give mean 0 and variance 1 to the states before matching, and to the classifier's inputs."""
+    residual: bool = False
+    """Add each BiLSTM's input to its states. A ReLU layer narrows the second's input to fit."""
     question_summary: bool = True
     """The classifier also sees the question's summary. TVQA's does not."""
     classifier_dim: int | None = None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gqa_msca.buckets import Bucket
-from gqa_msca.recurrent import mirror, run
+from gqa_msca.recurrent import ContextEncoder
 
 
 class Fused(NamedTuple):
@@ -25,35 +25,26 @@ class Fused(NamedTuple):
 
 
 class Fusion(nn.Module):
-    def __init__(self, dim: int, width: int) -> None:
+    def __init__(self, dim: int, width: int, residual: bool) -> None:
         super().__init__()
-        self.ahead, self.back = nn.LSTM(3 * dim, width), nn.LSTM(3 * dim, width)
+        self.narrow = nn.Linear(3 * dim, 2 * width) if residual else None
+        self.lstm = ContextEncoder(2 * width if residual else 3 * dim, 2 * width, residual)
 
     def forward(
-        self,
-        context: Tensor,
-        mirrored: Tensor,
-        bucket: Bucket,
-        words: Tensor,
-        word_mask: Tensor,
+        self, context: Tensor, bucket: Bucket, words: Tensor, word_mask: Tensor, scale: float
     ) -> Fused:
-        """`context` (T, b, d) holds the rows' states, and `mirrored` the same from last to first.
+        """`context` (b, T, d) holds the rows' states, and `words` (b, S, d) the question's.
 
-        `words` is (b, S, d), and `word_mask` (b, S) is True at real words. Matching twice is
-        cheaper than mirroring its three times wider result, and a maximum needs no turning back.
+        `word_mask` (b, S) is True at real words. `scale` multiplies the matching scores.
         """
+        scores = context @ (words * scale).mT
+        scores = scores.masked_fill(~word_mask[:, None], torch.finfo(scores.dtype).min)
+        weights = scores.softmax(-1)
+        matched = weights @ words
+        joined = torch.cat([context, matched, context * matched], -1)
+        if self.narrow is not None:
+            joined = self.narrow(joined).relu()
+        states = self.lstm.states(joined.transpose(0, 1), bucket.lengths)
         padding = (bucket.places() >= bucket.lengths)[..., None]
-        joined, weights = _match(context, words, word_mask)
-        ahead, ahead_at = run(self.ahead, joined).masked_fill(padding, -torch.inf).max(0)
-        joined, _ = _match(mirrored, words, word_mask)
-        back, back_at = run(self.back, joined).masked_fill(padding, -torch.inf).max(0)
-        winners = torch.cat([ahead_at, mirror(back_at, bucket.lengths[:, None])], -1)
-        return Fused(torch.cat([ahead, back], -1), winners, weights)
-
-
-def _match(context: Tensor, words: Tensor, word_mask: Tensor) -> tuple[Tensor, Tensor]:
-    """[C; G; G * C] as (T, b, 3d), where G = softmax(C Q') Q; and those (b, T, S) weights."""
-    scores = context.transpose(0, 1) @ words.transpose(1, 2)
-    weights = scores.masked_fill(~word_mask[:, None], torch.finfo(scores.dtype).min).softmax(-1)
-    matched = (weights @ words).transpose(0, 1)
-    return torch.cat([context, matched, context * matched], -1), weights
+        pooled, winners = states.masked_fill(padding, -torch.inf).max(0)
+        return Fused(pooled, winners, weights)

@@ -10,48 +10,68 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-
-
-def mirror(places: Tensor, lengths: Tensor) -> Tensor:
-    """Each place counted from its sequence's end. Padding stays where it is."""
-    return torch.where(places < lengths, lengths - 1 - places, places)
-
-
-def run(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
-    """The states of a dense LSTM, in the precision that suits the device under autocast."""
-    if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
-        # PyTorch picks oneDNN by the input's type, before autocast changes it. Casting first lets
-        # it see whether this processor has the instructions.
-        inputs = inputs.to(torch.get_autocast_dtype("cpu"))
-    if not inputs.is_cuda:
-        return cast(Tensor, lstm(inputs)[0])
-    # Autocast runs cuDNN's LSTM in float16 whatever it was asked for, which needs loss scaling.
-    with torch.autocast("cuda", enabled=False):
-        return cast(Tensor, lstm(inputs.to(next(lstm.parameters()).dtype))[0])
+from torch.nn import functional as F
 
 
 class ContextEncoder(nn.Module):
-    """The first BiLSTM, for rows and for questions alike."""
+    """A BiLSTM from `width` to `dim`, for rows and for questions alike.
 
-    def __init__(self, width: int, dim: int) -> None:
+    With `residual` each input is added to its state, through a linear map if the widths differ.
+    `dropout` is on the inputs.
+    """
+
+    def __init__(self, width: int, dim: int, residual: bool = False, dropout: float = 0.0) -> None:
         super().__init__()
-        self.ahead = nn.LSTM(width, dim // 2, batch_first=True)
-        self.back = nn.LSTM(width, dim // 2, batch_first=True)
+        self.ahead, self.back = nn.LSTM(width, dim // 2), nn.LSTM(width, dim // 2)
+        self.dropout = dropout
+        self.skip: nn.Module | None = None
+        if residual:
+            self.skip = nn.Identity() if width == dim else nn.Linear(width, dim, bias=False)
 
     def forward(self, embedded: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """(B, T, e) vectors to (B, T, d) states, and both directions' last states as (B, d).
 
         `mask` (B, T) is True at real positions, which come first. Padding's states are zero.
         """
-        size, steps = mask.shape
-        lengths = mask.sum(1, keepdim=True).clamp(min=1)
-        starts = torch.arange(size, device=mask.device)[:, None] * steps
-        mirrored = (starts + mirror(torch.arange(steps, device=mask.device), lengths)).flatten()
+        lengths = mask.sum(1).clamp(min=1)
+        inputs = F.dropout(_narrowed(embedded), self.dropout, self.training).transpose(0, 1)
+        ahead, back = self._directions(inputs, lengths)
+        last = ahead[lengths - 1, torch.arange(len(mask), device=mask.device)]
+        states = self._join(inputs, ahead, back).transpose(0, 1)
+        return states * mask[..., None], torch.cat([last, back[0]], -1)
+
+    def states(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        """(T, B, e) to (T, B, d), without dropout. Padding's states mean nothing."""
+        return self._join(inputs, *self._directions(_narrowed(inputs), lengths))
+
+    def _directions(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        steps, size = inputs.shape[:2]
+        places = torch.arange(steps, device=inputs.device)[:, None]
+        mirrored = torch.where(places < lengths, lengths - 1 - places, places)
+        mirrored = (mirrored * size + torch.arange(size, device=inputs.device)).flatten()
 
         def flip(values: Tensor) -> Tensor:
-            return values.flatten(0, 1).index_select(0, mirrored).view(size, steps, -1)
+            return values.flatten(0, 1).index_select(0, mirrored).view(steps, size, -1)
 
-        ahead, back = run(self.ahead, embedded), flip(run(self.back, flip(embedded)))
-        last = ahead[torch.arange(size, device=mask.device), lengths[:, 0] - 1]
-        states = torch.cat([ahead, back], -1) * mask[..., None]
-        return states, torch.cat([last, back[:, 0]], -1)
+        inputs = inputs.contiguous()
+        return _run(self.ahead, inputs), flip(_run(self.back, flip(inputs)))
+
+    def _join(self, inputs: Tensor, ahead: Tensor, back: Tensor) -> Tensor:
+        states = torch.cat([ahead, back], -1)
+        return states if self.skip is None else states + self.skip(inputs)
+
+
+def _narrowed(inputs: Tensor) -> Tensor:
+    """PyTorch picks oneDNN by the input's type, before autocast changes it. Casting first lets it
+    see whether this processor has the instructions."""
+    if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+        return inputs.to(torch.get_autocast_dtype("cpu"))
+    return inputs
+
+
+def _run(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
+    if not inputs.is_cuda:
+        return cast(Tensor, lstm(inputs)[0])
+    # Autocast runs cuDNN's LSTM in float16 whatever it was asked for, which needs loss scaling.
+    with torch.autocast("cuda", enabled=False):
+        return cast(Tensor, lstm(inputs.to(next(lstm.parameters()).dtype))[0])

@@ -1,0 +1,35 @@
+"""Turns region features into vectors that the words' encoder can read.
+
+Dimensions: R regions, f feature width, e word vector width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# A share of the mean variance, added to each feature's: one that is rarely on must not blow up.
+_FLOOR = 0.01
+
+
+class FrameStem(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, features: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.linear, self.dropout = nn.Linear(features, width), dropout
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("deviation", torch.ones(features))
+
+    @torch.no_grad()
+    def standardize(self, rows: Tensor) -> None:
+        """Takes each feature's mean and deviation from `rows` (R, f). Equal rows have none."""
+        variance, mean = torch.var_mean(F.normalize(rows.to(self.mean), dim=1), 0, correction=0)
+        self.mean.copy_(mean)
+        spread = variance.mean()
+        self.deviation.copy_(torch.where(spread > 1e-12, (variance + _FLOOR * spread).sqrt(), 1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """(R, f) to (R, e)."""
+        rows = (F.normalize(rows, dim=1) - self.mean) / self.deviation
+        return torch.tanh(self.linear(F.dropout(rows, self.dropout, self.training)))
