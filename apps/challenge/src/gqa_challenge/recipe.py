@@ -45,6 +45,7 @@ class Recipe:
 
 MOST_EPOCHS = 20
 
+_PAPER_MSCA = Recipe(shared_encoder=True, limits=RowLimits(relations=64))
 _SMALL = Recipe(
     dim=128,
     steps=3,
@@ -67,13 +68,7 @@ _SMALL = Recipe(
 )
 # MS-CA pays for every word of every row, and needs more steps than MAC to learn to match them.
 _SMALL_MSCA = replace(
-    _SMALL,
-    residual=True,
-    limits=RowLimits(relations=16),
-    epochs=3,
-    batch_size=128,
-    rate=2e-3,
-    weight_decay=0.1,
+    _SMALL, residual=True, limits=RowLimits(relations=6), batch_size=128, rate=2e-3
 )
 _GRAPH = replace(
     _SMALL,
@@ -90,13 +85,12 @@ _GRAPH = replace(
 
 
 def recipe(preset: Preset, reasoner: ReasonerName, blind: bool = False) -> Recipe:
-    base = _SMALL if preset == "small" else Recipe()
-    if reasoner == "msca":
-        paper = replace(base, shared_encoder=True, limits=RowLimits(relations=64))
-        return _SMALL_MSCA if preset == "small" else paper
     if reasoner == "graph":
         return _GRAPH
-    if blind and preset == "small":
+    if preset == "paper":
+        return _PAPER_MSCA if reasoner == "msca" else Recipe()
+    base = _SMALL_MSCA if reasoner == "msca" else _SMALL
+    if blind:
         # With no image to overfit it learns for longer, and a weak baseline would flatter the rest.
         return replace(base, epochs=8, weight_decay=0.1)
     return base
