@@ -53,6 +53,6 @@ def _pads_freely(device: torch.device) -> bool:
 
 
 def _rounded(length: int) -> int:
-    """Up to 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
-    step = max(1, 1 << (length - 1).bit_length() >> 2)
+    """Up to one of 1 to 8, 10, 12, 14, 16, 20, 24, 28, 32, 40 and so on."""
+    step = max(1, 1 << (length - 1).bit_length() >> 3)
     return -(-length // step) * step
