@@ -190,6 +190,7 @@ def test_a_folder_in_use_or_of_something_else_is_refused(done, tmp_path):
     [
         ("--seeds 1 1", 1, "--seeds repeats"),
         ("--seeds", 1, "--seeds needs"),
+        ("--jobs 0", 1, "--jobs must be"),
         ("--thresholds nan", 1, "--thresholds are counts"),
         ("--thresholds 2 --reasoners graph", 1, "needs mac or msca"),
         ("--regions gqa", 1, "no object features"),

@@ -34,8 +34,12 @@ def submit(flags: Submit, reasoner: Factory | None = None, verbose: bool = False
 
     `reasoner` builds a reasoner of your own, which is trained with `flags.reasoner`'s recipe.
     """
+    return carry_out(flags, reasoner, Voice(verbose and Team.from_environment().leads))
+
+
+def carry_out(flags: Submit, reasoner: Factory | None, voice: Voice) -> Path:
     team, hardware = Team.from_environment(), flags.hardware()
-    voice, cache = Voice(verbose and team.leads), Cache(flags.cache or default_cache())
+    cache = Cache(flags.cache or default_cache())
     out = flags.out or default_out(flags, reasoner)
     with ExitStack() as held:
         with team.leader_first(hardware.device):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from gqa_data import DataFolder
 from gqa_detect import require_detectron2
 from gqa_toy import is_toy
@@ -16,10 +17,11 @@ from gqa_challenge.questions import question_table
 from gqa_challenge.recipe import Preset
 from gqa_challenge.study.cells import Cell
 from gqa_challenge.study.claim import find_gaps, judge
+from gqa_challenge.study.crew import train_together
 from gqa_challenge.study.exam import Exam
 from gqa_challenge.study.findings import Findings, Row
 from gqa_challenge.study.flags import Study
-from gqa_challenge.study.grid import TESTDEV, Setting, cell_flags, lacking, settings
+from gqa_challenge.study.grid import BASELINES, TESTDEV, Setting, cell_flags, lacking, settings
 from gqa_challenge.study.report import require_own_folder, summary, write_report
 from gqa_challenge.study.survey import Survey
 from gqa_challenge.team import Team
@@ -61,7 +63,8 @@ def run_study(flags: Study, verbose: bool = False) -> Path:
                     f"large to tell which: {', '.join(unsure)}."
                 )
         if not flags.report_only:
-            _train(grid, flags, voice)
+            spare = hardware.device.type == "cpu" and torch.get_num_threads() > 1
+            _train(grid, flags, flags.jobs or (2 if spare else 1), voice)
         rows = [
             survey.row(setting, grid[setting])
             if setting in grid
@@ -117,14 +120,19 @@ def _grid(flags: Study, data: DataFolder, out: Path, preset: Preset, testdev: bo
     }
 
 
-def _train(grid: Grid, flags: Study, voice: Voice) -> None:
-    """Seed by seed, so that an interrupted study has a whole table as early as it can."""
-    cells = [cell for seed in zip(*grid.values(), strict=True) for cell in seed]
+def _train(grid: Grid, flags: Study, jobs: int, voice: Voice) -> None:
+    """Seed by seed, so that an interrupted study has a whole table as early as it can. Within a
+    seed the slow cells go first, so that the jobs end together."""
+    order = sorted(grid, key=lambda row: (row.knowledge in BASELINES, row.reasoner == "mac"))
+    cells = [cell for seed in zip(*map(grid.__getitem__, order), strict=True) for cell in seed]
     missing = [cell for cell in cells if not cell.finished()]
     if missing and (flags.detector == "detectron2" or flags.regions == "detector"):
         require_detectron2()
     voice.say(f"Preset {flags.preset}: {len(cells) - len(missing)} of {len(cells)} cells finished")
     possible = [cell for cell in missing if not cell.obstacle()]
+    if jobs > 1:
+        train_together(possible, jobs, voice)
+        return
     for number, cell in enumerate(possible, 1):
         voice.say(f"\n[{number}/{len(possible)}] {cell.folder.name}")
         submit(cell.flags, verbose=voice.on)

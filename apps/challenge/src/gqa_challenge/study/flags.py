@@ -24,6 +24,8 @@ class Study(Experiment):
     """Add graph to compare it with late-fusion MAC."""
     thresholds: tuple[float, ...] = ()
     """Also train statistical knowledge at each of these thresholds."""
+    jobs: int | None = None
+    """Cells trained at once, which share the CPU's threads. Default: 2 on a CPU, 1 on a GPU."""
     report_only: bool = False
     """Train nothing; report on the cells that are finished."""
 
@@ -37,6 +39,8 @@ class Study(Experiment):
         for threshold in self.thresholds:
             if not 0 <= threshold < math.inf:
                 raise RunError(f"--thresholds are counts of 0 or more, not {threshold}")
+        if self.jobs is not None and self.jobs < 1:
+            raise RunError(f"--jobs must be at least 1, not {self.jobs}")
         if self.thresholds and self.reasoners == ("graph",):
             raise RunError("--thresholds needs mac or msca among --reasoners")
 
