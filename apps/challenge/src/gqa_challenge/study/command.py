@@ -34,7 +34,7 @@ def run_study(flags: Study, verbose: bool = False) -> Path:
     """Returns the study's folder. Repeated, it keeps finished cells and resumes the others."""
     if Team.from_environment().size > 1:
         raise RunError(
-            "a study runs in one process; under torchrun, fill a cell with "
+            "a study runs on one device; under torchrun, fill a cell with "
             "`gqa submit --out STUDY/CELL`, and the study will keep it"
         )
     flags.check()
