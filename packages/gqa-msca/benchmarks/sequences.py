@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--longest", type=int, nargs="+", default=[40, 200])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--float32", action="store_true", help="for a CPU without bfloat16")
     args = parser.parse_args()
     device = torch.device(args.device)
     torch.manual_seed(0)
@@ -74,7 +75,8 @@ def main() -> None:
     def seconds(model, batches, train):
         marks = []
         for inputs in batches:
-            with torch.set_grad_enabled(train), torch.autocast(device.type, torch.bfloat16):
+            autocast = torch.autocast(device.type, torch.bfloat16, enabled=not args.float32)
+            with torch.set_grad_enabled(train), autocast:
                 loss = model(*inputs).float().square().mean()
             if train:
                 loss.backward()
