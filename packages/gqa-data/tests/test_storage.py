@@ -125,13 +125,66 @@ def test_a_small_file_counts_by_content_alone(tmp_path):
     assert fingerprint(tmp_path) != folder
 
 
-def test_a_large_file_counts_by_its_samples_and_its_time(tmp_path):
-    path = tmp_path / "large"
-    seen = set()
-    for last, time in [(b"a", 1), (b"b", 1), (b"b", 2), (b"b", 2)]:
-        with path.open("wb") as file:
-            file.seek(65 * 2**20)
-            file.write(last)
-        os.utime(path, (time, time))
-        seen.add(fingerprint(path))
-    assert len(seen) == 3
+def large_file(path, middle):
+    with path.open("wb") as file:
+        file.seek(2**19 + 7)  # between two of the sampled blocks
+        file.write(middle)
+        file.truncate(65 * 2**20)
+    return path
+
+
+@pytest.mark.parametrize("name", ["questions.json", "shard.h5"])
+def test_a_large_file_keeps_its_fingerprint_when_touched(tmp_path, name):
+    path = large_file(tmp_path / name, b"a")
+    before = fingerprint(path)
+    os.utime(path, (1, 1))
+    assert fingerprint(path) == before
+
+
+def test_a_large_file_is_hashed_whole_and_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("gqa_data.fingerprints._SETTLED_NS", 0)
+    path, memo = large_file(tmp_path / "large", b"a"), tmp_path / "memo"
+    first = fingerprint(path, memo=memo)
+    with monkeypatch.context() as patch:
+        patch.delattr("gqa_data.fingerprints._whole")
+        assert fingerprint(path, memo=memo) == first
+    status = path.stat()
+    os.utime(large_file(path, b"b"), ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert fingerprint(path, memo=memo) != first
+
+
+def test_a_module_counts_by_its_code_and_not_by_its_comments(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name, code in {"one": "x = 1", "commented": "x = 1  # why", "edited": "x = 2"}.items():
+        (tmp_path / f"module_{name}.py").write_text(code)
+    one, commented, edited = (
+        fingerprint(__import__(f"module_{name}")) for name in ("one", "commented", "edited")
+    )
+    assert one == commented != edited
+
+
+def test_an_artifact_with_zeroed_bytes_is_refused(tmp_path):
+    path = tmp_path / "model.safetensors"
+    save_artifact(path, "test", 1, {"a": np.ones(1000), "b": np.float32(2)}, {})
+    path.write_bytes(path.read_bytes()[:-400] + bytes(400))
+    with pytest.raises(DataError, match="does not match its checksum"):
+        open_artifact(path, "test", 1)
+
+
+def test_an_older_version_opens_only_where_the_reader_knows_it(tmp_path):
+    save_artifact(tmp_path / "a", "test", 1, {}, {})
+    assert open_artifact(tmp_path / "a", "test", 2, oldest=1).version == 1
+    with pytest.raises(DataError, match="format version 1"):
+        open_artifact(tmp_path / "a", "test", 2)
+
+
+def test_a_kill_inside_safetensors_leaves_nothing_after_the_next_save(tmp_path):
+    killed = (
+        "import os, sys, gqa_data.artifacts as a\n"
+        "def save_file(arrays, path, metadata):\n"
+        "    (path.parent / '.tmpAbCdEf').write_text('half'); os._exit(9)\n"
+        "a.save_file = save_file; a.save_artifact(sys.argv[1], 'test', 1, {}, {})"
+    )
+    assert subprocess.run([sys.executable, "-c", killed, tmp_path / "a"]).returncode == 9
+    save_artifact(tmp_path / "a", "test", 1, {}, {})
+    assert [path.name for path in tmp_path.rglob("*")] == ["a"]

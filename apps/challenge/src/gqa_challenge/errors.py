@@ -1,5 +1,7 @@
 """The app's error type."""
 
+from gqa_data import GqaError
 
-class RunError(ValueError):
+
+class RunError(GqaError):
     """Something the user can put right; the message is one line that says how."""

@@ -2,12 +2,14 @@
 
 from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artifact, unpack_strings
 from gqa_data.atomic import atomic_path
-from gqa_data.errors import DataError
+from gqa_data.commands import check_outputs, command, log_to_stdout
+from gqa_data.errors import DataError, GqaError
 from gqa_data.features import ObjectFeatures, write_object_features
 from gqa_data.fingerprints import fingerprint
-from gqa_data.folder import DataFolder
+from gqa_data.folder import DataFolder, split_tier
 from gqa_data.json_reading import iter_json_array
 from gqa_data.limits import (
+    MAX_LABEL_CHARS,
     MAX_NESTING,
     MAX_OBJECTS,
     MAX_PHOTO_PIXELS,
@@ -36,6 +38,7 @@ from gqa_data.scoring_files import iter_attentions, iter_choices, read_ids, writ
 from gqa_data.shards import Source, source_files
 
 __all__ = [
+    "MAX_LABEL_CHARS",
     "MAX_NESTING",
     "MAX_OBJECTS",
     "MAX_PHOTO_PIXELS",
@@ -47,6 +50,7 @@ __all__ = [
     "DataError",
     "DataFolder",
     "Example",
+    "GqaError",
     "Groups",
     "ObjectFeatures",
     "Question",
@@ -59,11 +63,14 @@ __all__ = [
     "Step",
     "Types",
     "atomic_path",
+    "check_outputs",
+    "command",
     "fingerprint",
     "iter_attentions",
     "iter_choices",
     "iter_json_array",
     "iter_scene_graphs",
+    "log_to_stdout",
     "open_artifact",
     "pack_strings",
     "prediction_form",
@@ -76,6 +83,7 @@ __all__ = [
     "read_scene_graphs",
     "save_artifact",
     "source_files",
+    "split_tier",
     "unpack_strings",
     "write_attentions",
     "write_object_features",

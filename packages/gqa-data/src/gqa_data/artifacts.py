@@ -1,6 +1,8 @@
 """Artifacts: one safetensors file that says what it is, opened without reading its arrays."""
 
 import json
+import shutil
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ from gqa_data.errors import DataError, require_file, unreadable
 # One metadata entry, because safetensors writes several in no fixed order, and equal artifacts
 # must be equal files for `fingerprint`.
 _LABEL = "gqa"
+_BLOCK_BYTES = 2**20
 _DTYPES = {
     "BOOL": "?",
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
@@ -30,6 +33,8 @@ _DTYPES = {
 class Artifact:
     arrays: dict[str, NDArray[Any]]
     meta: dict[str, Any]
+    version: int
+    offsets: dict[str, int]  # where each array starts in the file, in bytes
 
 
 def save_artifact(
@@ -39,22 +44,36 @@ def save_artifact(
     arrays: Mapping[str, NDArray[Any]],
     meta: Mapping[str, Any],
 ) -> None:
-    """Write `arrays` and JSON-able `meta` atomically, labelled with a kind and format version."""
-    label = json.dumps({"kind": kind, "version": version, "meta": dict(meta)})
+    """Write `arrays` and JSON-able `meta` atomically, with a kind, a version and checksums."""
     # safetensors copies an array's memory as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    checksums = {name: zlib.crc32(dense[name].ravel().data) for name in sorted(dense)}
+    label = json.dumps({"kind": kind, "version": version, "meta": dict(meta), "crc32": checksums})
     with atomic_path(path) as temporary:
-        temporary.touch()
-        mode = temporary.stat().st_mode
+        # safetensors makes a temporary file of its own, which a kill would leave behind. In this
+        # folder, whose name marks it as partial, the next write to `path` removes it.
+        scratch = temporary.with_name(f"{temporary.name}.d")
+        scratch.mkdir()
         try:
-            save_file(dense, temporary, metadata={_LABEL: label})
+            written = scratch / "artifact"
+            written.touch()
+            mode = written.stat().st_mode
+            save_file(dense, written, metadata={_LABEL: label})
+            written.chmod(mode)  # safetensors may ignore the umask.
+            written.rename(temporary)
         except SafetensorError as error:
             raise DataError(f"{path}: could not be written ({error})") from error
-        temporary.chmod(mode)  # safetensors may ignore the umask.
+        finally:
+            shutil.rmtree(scratch)
 
 
-def open_artifact(path: str | Path, kind: str, version: int) -> Artifact:
-    """Map an artifact's arrays read-only. Any other kind or format version is refused."""
+def open_artifact(
+    path: str | Path, kind: str, version: int, *, oldest: int | None = None
+) -> Artifact:
+    """Map an artifact's arrays read-only, after checking them against their checksums.
+
+    Another kind is refused, and so is any format version but those from `oldest` to `version`.
+    """
     path = Path(path)
     require_file(path)
     try:
@@ -73,28 +92,47 @@ def open_artifact(path: str | Path, kind: str, version: int) -> Artifact:
         ) from error
     if found_kind != kind:
         raise DataError(f"{path}: is of kind {found_kind!r}, not {kind!r}; check the path")
-    if found_version != version:
+    if found_version not in range(oldest or version, version + 1):
         raise DataError(
             f"{path}: has {kind} format version {found_version}, and this release reads version "
             f"{version}; make it again, or use the release that wrote it"
         )
-    return Artifact(_map_arrays(path), meta)
+    arrays, offsets = _map_arrays(path)
+    # Files of release 0.1 have no checksums.
+    for name, checksum in label.get("crc32", {}).items():
+        if name not in arrays or _crc32(path, offsets[name], arrays[name].nbytes) != checksum:
+            raise DataError(
+                f"{path}: is damaged: array {name!r} does not match its checksum; "
+                "restore the file, or make it again"
+            )
+    return Artifact(arrays, meta, found_version, offsets)
 
 
-def _map_arrays(path: Path) -> dict[str, NDArray[Any]]:
+def _map_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, int]]:
     """The library's numpy loader copies; its documented layout lets us map instead."""
     content = np.asarray(np.memmap(path, dtype=np.uint8, mode="r"))
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     header = json.loads(content[8:start].tobytes())
     del header["__metadata__"]
-    arrays = {}
+    arrays, offsets = {}, {}
     for name, entry in header.items():
         if entry["dtype"] not in _DTYPES:
             raise DataError(f"{path}: array {name!r} has the unsupported type {entry['dtype']}")
         begin, end = entry["data_offsets"]
         raw = content[start + begin : start + end]
         arrays[name] = raw.view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
-    return arrays
+        offsets[name] = start + begin
+    return arrays, offsets
+
+
+def _crc32(path: Path, offset: int, size: int) -> int:
+    """Reads the file and not its map, whose pages would all count as resident memory."""
+    checksum = 0
+    with path.open("rb") as file:
+        file.seek(offset)
+        for done in range(0, size, _BLOCK_BYTES):
+            checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, size - done)), checksum)
+    return checksum
 
 
 def pack_strings(strings: Sequence[str]) -> NDArray[np.uint8]:

@@ -11,11 +11,15 @@ _SIGNATURES = (
 )
 
 
-class DataError(ValueError):
-    """Input that cannot be used. One line: the file, the record and what to do."""
+class GqaError(ValueError):
+    """The base of the toolkit's errors: something that the user can mend, said in one line."""
 
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(message.splitlines()))
+
+
+class DataError(GqaError):
+    """Input that cannot be used. The message names the file, the record and what to do."""
 
 
 def require_file(path: Path) -> None:

@@ -1,55 +1,108 @@
-"""Short digests of a stage's inputs, by which a cache knows that it is stale."""
+"""Short digests of inputs and code, by which a cache or a run knows that they changed."""
 
+import ast
 import dataclasses
+import functools
 import hashlib
+import inspect
 import json
+import time
 from collections.abc import Mapping, Set
 from pathlib import Path
+from types import ModuleType
 
 import msgspec
 
+from gqa_data.atomic import atomic_path
 from gqa_data.errors import require_file
 
-_WHOLE_BYTES = 64 * 2**20
+_LARGE_BYTES = 64 * 2**20
 _SAMPLES = 64
 _SAMPLE_BYTES = 2**16
+_SETTLED_NS = 2 * 10**9  # file times are coarse, so a younger file could change unnoticed
 
 
-def fingerprint(*parts: object) -> str:
-    """Sixteen hex digits over JSON-able values, sets, dataclasses, structs and Paths.
+def fingerprint(*parts: object, memo: Path | None = None, version: int = 2) -> str:
+    """Sixteen hex digits over JSON-able values, sets, dataclasses, structs, Paths and modules.
 
-    A file of up to 64 MiB counts by its content alone. A larger one counts by its size, its time
-    of change and evenly spaced blocks. A folder counts by its visible entries and their names.
+    A file counts by its content, and a folder by its visible entries and their names. HDF5
+    feature shards over 64 MiB count by their size and evenly spaced blocks. A module counts by
+    its source, and a package by all of its files; comments and layout do not count.
+
+    Args:
+        memo: A folder in which the digests of files over 64 MiB are remembered, by size and time.
+        version: 1 gives the fingerprints that runs of format version 1 hold. In those, every file
+            over 64 MiB counts by its blocks and its time.
     """
-    text = json.dumps(parts, sort_keys=True, default=_describe)
+
+    def describe(value: object) -> object:
+        if isinstance(value, Path):
+            if value.is_dir():
+                entries = (entry for entry in value.iterdir() if not entry.name.startswith("."))
+                return {"<folder>": {entry.name: entry for entry in entries}}
+            return {"<file>": _file_digest(value, memo, version)}
+        if isinstance(value, ModuleType):
+            return {"<code>": _code_digest(value)}
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, msgspec.Struct):
+            return msgspec.structs.asdict(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, Set):
+            return sorted(map(fingerprint, value))
+        raise TypeError(f"cannot fingerprint a {type(value).__name__}")
+
+    text = json.dumps(parts, sort_keys=True, default=describe)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _describe(value: object) -> object:
-    if isinstance(value, Path):
-        if value.is_dir():
-            entries = (entry for entry in value.iterdir() if not entry.name.startswith("."))
-            return {"<folder>": {entry.name: entry for entry in entries}}
-        return {"<file>": _digest(value)}
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Set):
-        return sorted(map(fingerprint, value))
-    raise TypeError(f"cannot fingerprint a {type(value).__name__}")
-
-
-def _digest(path: Path) -> str:
+def _file_digest(path: Path, memo: Path | None, version: int) -> str:
     require_file(path)
     status = path.stat()
+    if status.st_size <= _LARGE_BYTES:
+        return _whole(path)
+    if version == 1:
+        return _sampled(path, f"{status.st_size} {status.st_mtime_ns}")
+    if path.suffix == ".h5":
+        return _sampled(path, str(status.st_size))
+    if memo is None:
+        return _whole(path)
+    # The change time moves with every write, and no tool can set it back.
+    key = str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    remembered = memo / fingerprint(key)
+    if remembered.is_file():
+        return remembered.read_text()
+    settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    digest = _whole(path)
+    if settled:
+        with atomic_path(remembered) as temporary:
+            temporary.write_text(digest)
+    return digest
+
+
+def _whole(path: Path) -> str:
     with path.open("rb") as file:
-        if status.st_size <= _WHOLE_BYTES:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-        digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns}".encode())
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _sampled(path: Path, prefix: str) -> str:
+    digest, size = hashlib.sha256(prefix.encode()), path.stat().st_size
+    with path.open("rb") as file:
         for sample in range(_SAMPLES):
-            file.seek((status.st_size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
+            file.seek((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
             digest.update(file.read(_SAMPLE_BYTES))
-        return digest.hexdigest()
+    return digest.hexdigest()
+
+
+@functools.cache  # a process goes on running the code that it imported
+def _code_digest(module: ModuleType) -> str:
+    source = Path(inspect.getfile(module))
+    files = [source]
+    if source.name == "__init__.py":
+        files = sorted(f for f in source.parent.rglob("*") if f.suffix in (".py", ".toml"))
+    digest = hashlib.sha256()
+    for file in files:
+        content = file.read_bytes()
+        digest.update(ast.unparse(ast.parse(content)).encode() if file.suffix == ".py" else content)
+    return digest.hexdigest()

@@ -49,11 +49,11 @@ class DataFolder:
 
     def scene_graphs_file(self, split: str) -> Path | None:
         """The graphs of "val" or "val_balanced", if there are any."""
-        return self._find(_GRAPHS, f"{_tier(split)}_sceneGraphs.json")
+        return self._find(_GRAPHS, f"{split_tier(split)}_sceneGraphs.json")
 
     def choices_files(self, split: str) -> list[Path]:
         """The choices of "val" or "val_balanced": a file, shards, or nothing."""
-        name = f"{_tier(split)}_choices"
+        name = f"{split_tier(split)}_choices"
         found = self._find(_CHOICES, f"{name}.json") or self._find(_CHOICES, name)
         if found:
             return source_files(found)
@@ -88,6 +88,20 @@ class DataFolder:
             raise DataError(f"{path}: image {image_id!r} has no photo; unpack images.zip there")
         return path
 
+    def inputs(self) -> list[Path]:
+        """Every file and folder of GQA's that is here, for `check_outputs` to protect."""
+        found = [entry for entries in self._question_entries().values() for entry in entries]
+        patterns = {
+            _GRAPHS: "*_sceneGraphs.json",
+            _CHOICES: "*_choices*",
+            _OBJECTS: "gqa_objects_*",
+        }
+        for places, pattern in patterns.items():
+            found += [path for folder in self._folders(places) for path in folder.glob(pattern)]
+        if self._photos == self.root:
+            return found + list(self.root.glob("*[0-9].jpg"))
+        return found + ([self._photos] if self._photos else [])
+
     @cached_property
     def _photos(self) -> Path | None:
         for folder in self._folders(_PHOTOS):
@@ -116,7 +130,8 @@ class DataFolder:
         return splits
 
 
-def _tier(split: str) -> str:
+def split_tier(split: str) -> str:
+    """Gives "val" for val_balanced and val_all: the name that their annotations have."""
     if not re.fullmatch(r"\w+", split):
         raise DataError(f"{split!r} is not the name of a split; give one such as val_balanced")
     return re.sub(r"_(all|balanced)$", "", split)

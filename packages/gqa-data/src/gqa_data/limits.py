@@ -1,6 +1,7 @@
 """Sizes past which input is refused. Each is well above anything in GQA."""
 
 MAX_QUESTION_CHARS = 1_000
+MAX_LABEL_CHARS = 100
 MAX_OBJECTS = 1_000
 MAX_NESTING = 64
 MAX_RECORD_BYTES = 16 * 2**20

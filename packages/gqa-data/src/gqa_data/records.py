@@ -95,7 +95,13 @@ class Relation(Struct, omit_defaults=True, gc=False):
 
 
 class SceneObject(Struct, rename="camel", gc=False):
-    """An object. Its box is in pixels from the top left; detected objects carry scores."""
+    """An object. Its box is in pixels from the top left.
+
+    A detected object has a `score`, the probability that it is there. It may also keep its
+    uncertainty: `name_probs` has its few best names, and `attribute_probs` has a distribution for
+    each type of attribute, such as {"color": {"red": 0.7, "pink": 0.2}}. Both assume that the
+    object is there. `name` and `attributes` hold the best guesses, for readers of GQA's own form.
+    """
 
     name: str
     x: float
@@ -108,14 +114,23 @@ class SceneObject(Struct, rename="camel", gc=False):
     attribute_scores: list[float] | None = None
     hypernyms: list[str] = field(default_factory=list)
     attribute_hypernyms: list[str] = field(default_factory=list)
+    name_probs: dict[str, float] | None = None
+    attribute_probs: dict[str, dict[str, float]] | None = None
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        return self.x, self.y, self.x + self.w, self.y + self.h
 
 
-class SceneGraph(Struct, gc=False):
+class SceneGraph(Struct, rename="camel", gc=False):
+    """`attribute_probs` describes the whole scene, such as {"location": {"outdoors": 0.9}}."""
+
     width: int
     height: int
     objects: dict[str, SceneObject] = field(default_factory=dict)
     location: str | None = None
     weather: str | None = None
+    attribute_probs: dict[str, dict[str, float]] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,39 +10,45 @@ from msgspec import Meta, Struct
 from gqa_data.errors import DataError
 from gqa_data.json_reading import iter_json_object
 from gqa_data.json_writing import write_json_object
-from gqa_data.limits import MAX_OBJECTS
+from gqa_data.limits import MAX_LABEL_CHARS, MAX_OBJECTS
 from gqa_data.records import Relation, SceneGraph, SceneObject
 
 _WHAT = f"GQA scene graphs (image id -> width, height and up to {MAX_OBJECTS} objects)"
 
+_Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARS)]
+_Probs = dict[_Label, Annotated[float, Meta(ge=0, le=1)]]
+
 
 class _Edge(Struct, omit_defaults=True, gc=False):
-    name: str
+    name: _Label
     object: str | int
     score: float | None = None
 
 
 class _Object(Struct, rename="camel", omit_defaults=True, gc=False):
-    name: str
+    name: _Label
     x: int | float
     y: int | float
     w: int | float
     h: int | float
-    attributes: list[str] | None = None
+    attributes: list[_Label] | None = None
     # Real files hold a list; the example on GQA's site holds a dict.
     relations: list[_Edge] | dict[str, _Edge] | None = None
     score: float | None = None
     attribute_scores: list[float] | None = None
-    hypernyms: list[str] | None = None
-    attribute_hypernyms: list[str] | None = None
+    hypernyms: list[_Label] | None = None
+    attribute_hypernyms: list[_Label] | None = None
+    name_probs: _Probs | None = None
+    attribute_probs: dict[_Label, _Probs] | None = None
 
 
-class _Graph(Struct, omit_defaults=True, gc=False):
+class _Graph(Struct, rename="camel", omit_defaults=True, gc=False):
     width: int
     height: int
     objects: Annotated[dict[str, _Object], Meta(max_length=MAX_OBJECTS)]
     location: str | None = None
     weather: str | None = None
+    attribute_probs: dict[_Label, _Probs] | None = None
 
 
 def iter_scene_graphs(path: str | Path) -> Iterator[tuple[str, SceneGraph]]:
@@ -60,7 +66,12 @@ def iter_scene_graphs(path: str | Path) -> Iterator[tuple[str, SceneGraph]]:
             if scores is not None and len(scores) != len(stored.attributes or ()):
                 raise DataError(f"{where}: object {object_id!r} needs one score per attribute")
             objects[object_id] = _loaded(stored, graph)
-        yield image_id, SceneGraph(width, height, objects, graph.location, graph.weather)
+        yield (
+            image_id,
+            SceneGraph(
+                width, height, objects, graph.location, graph.weather, graph.attribute_probs
+            ),
+        )
 
 
 def read_scene_graphs(path: str | Path) -> dict[str, SceneGraph]:
@@ -91,6 +102,8 @@ def _loaded(stored: _Object, graph: _Graph) -> SceneObject:
         stored.attribute_scores,
         stored.hypernyms or [],
         stored.attribute_hypernyms or [],
+        stored.name_probs,
+        stored.attribute_probs,
     )
 
 
@@ -108,7 +121,11 @@ def _stored_graph(graph: SceneGraph) -> _Graph:
             item.attribute_scores,
             item.hypernyms or None,
             item.attribute_hypernyms or None,
+            item.name_probs,
+            item.attribute_probs,
         )
         for object_id, item in graph.objects.items()
     }
-    return _Graph(graph.width, graph.height, objects, graph.location, graph.weather)
+    return _Graph(
+        graph.width, graph.height, objects, graph.location, graph.weather, graph.attribute_probs
+    )

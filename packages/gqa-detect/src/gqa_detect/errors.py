@@ -1,5 +1,7 @@
 """The package's error type."""
 
+from gqa_data import GqaError
 
-class DetectError(ValueError):
+
+class DetectError(GqaError):
     """A detector cannot be trained, loaded or run; the message names the cause in one line."""

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from gqa_data import DataError
+from gqa_data import DataError, GqaError
 
 _SHOWN = 3
 
 
-class EvalError(ValueError):
+class EvalError(GqaError):
     """Input that cannot be scored. One line: the cause, and what to do."""
 
 

@@ -1,5 +1,7 @@
 """The package's error type."""
 
+from gqa_data import GqaError
 
-class KnowledgeError(ValueError):
+
+class KnowledgeError(GqaError):
     """Knowledge cannot be built, stored or read; the message names the cause."""

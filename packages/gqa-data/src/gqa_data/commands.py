@@ -1,0 +1,88 @@
+"""What every command of the toolkit shares: its log, its exit status and its rule for outputs."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gqa_data.errors import DataError, GqaError
+
+_PROJECT_LOGGERS = "gqa_"
+
+
+@contextmanager
+def log_to_stdout(level: int = logging.INFO) -> Iterator[None]:
+    """Prints the toolkit's log records, and no other library's, while the block runs."""
+    handler = logging.StreamHandler(sys.stdout)
+    packages = [name for name in sys.modules if name.startswith(_PROJECT_LOGGERS)]
+    loggers = [logging.getLogger(name) for name in packages if "." not in name]
+    # A nested block leaves the outer one's handler alone.
+    earlier = {logger: logger.level for logger in loggers if not logger.handlers}
+    for logger in earlier:
+        logger.addHandler(handler)
+        logger.setLevel(level)
+    try:
+        yield
+    finally:
+        for logger, level in earlier.items():
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+
+@contextmanager
+def command(prog: str, *errors: type[Exception]) -> Iterator[None]:
+    """Runs a command's body with its log printed.
+
+    A `GqaError`, an `OSError` or one of `errors` becomes one line on stderr and exit status 2.
+    Ctrl-C gives status 130.
+    """
+    expected: tuple[type[Exception], ...] = (GqaError, OSError, *errors)
+    try:
+        with log_to_stdout():
+            yield
+    except expected as error:
+        print(f"{prog}: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print(f"{prog}: interrupted", file=sys.stderr)
+        sys.exit(130)
+
+
+def check_outputs(
+    outputs: Iterable[str | Path | None],
+    inputs: Iterable[str | Path | None] = (),
+    *,
+    overwrite: bool,
+) -> None:
+    """The one rule for the files and folders that a user names. Call it before any long work.
+
+    What exists needs `overwrite`, unless it is an empty folder. An input is never replaced: no
+    output may be an input, lie inside an input folder, or contain an input.
+    """
+    protected = [Path(path) for path in inputs if path is not None]
+    seen: list[Path] = []
+    for output in (Path(path) for path in outputs if path is not None):
+        if any(_overlap(output, other) for other in seen):
+            raise DataError(f"{output}: is given for two outputs; give each a name of its own")
+        seen.append(output)
+        for path in protected:
+            if _overlap(output, path):
+                raise DataError(
+                    f"{output}: would change the input {path}, which is never replaced; "
+                    "write to another place"
+                )
+        parent = next(folder for folder in output.absolute().parents if folder.exists())
+        if not parent.is_dir():
+            raise DataError(f"{output}: cannot be written, because {parent} is not a folder")
+        empty = output.is_dir() and not any(output.iterdir())
+        if output.exists() and not empty and not overwrite:
+            raise DataError(f"{output}: exists; choose another name, or add --overwrite")
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    """Whether they are one file, by any name or link, or one lies inside the other."""
+    if one.exists() and other.exists() and one.samefile(other):
+        return True
+    one, other = one.resolve(), other.resolve()
+    return one.is_relative_to(other) or other.is_relative_to(one)
