@@ -12,11 +12,13 @@ import pytest
 PACKAGES = Path(__file__).parent.parent / "packages"
 MAY_IMPORT = {
     "gqa-data": set(),
-    "gqa-vocab": set(),
+    "gqa-vocab": {"gqa_data"},
+    "gqa-engine": {"gqa_data", "torch"},
     "gqa-eval": {"gqa_data"},
-    "gqa-toy": {"gqa_data"},
+    "gqa-programs": {"gqa_data", "gqa_vocab"},
+    "gqa-toy": {"gqa_data", "gqa_programs", "gqa_vocab"},
     "gqa-knowledge": {"gqa_data", "gqa_vocab"},
-    "gqa-detect": {"gqa_data", "gqa_vocab", "torch"},
+    "gqa-detect": {"gqa_data", "gqa_engine", "gqa_vocab", "torch"},
     "gqa-mac": {"torch"},
     "gqa-msca": {"torch"},
     "gqa-graph": {"torch"},

@@ -14,8 +14,8 @@ import pytest
 import tenacity
 import tyro
 from filelock import FileLock
-from gqa_challenge import download
-from gqa_challenge.download import Download, run
+from gqa_challenge.commands import download
+from gqa_challenge.commands.download import Download, run
 from gqa_challenge.errors import RunError
 from gqa_data import DataFolder
 from gqa_toy import ToySettings, write_world

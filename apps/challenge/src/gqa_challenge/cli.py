@@ -14,9 +14,9 @@ from gqa_knowledge import KnowledgeError
 from gqa_toy import ToyError
 from gqa_vocab import VocabError
 
-from gqa_challenge import download
 from gqa_challenge.answer import Predict, predict
 from gqa_challenge.ask.command import Ask, ask
+from gqa_challenge.commands import download
 from gqa_challenge.errors import RunError
 from gqa_challenge.explore.command import Explore, explore
 from gqa_challenge.pipeline import submit

@@ -1,0 +1,1 @@
+"""The commands of `gqa`, one module each."""

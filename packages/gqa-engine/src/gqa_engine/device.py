@@ -1,0 +1,114 @@
+"""The device and the precision."""
+
+import ctypes
+import os
+import platform
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+import torch
+from gqa_data import GqaError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+_CUDA_12 = "uv pip install --reinstall torch torchvision --torch-backend cu126"
+
+
+class DeviceError(GqaError):
+    """The device cannot be used as asked."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool = False
+
+    @classmethod
+    def choose(
+        cls, device: str | torch.device | None = None, precision: Precision = "auto"
+    ) -> Self:
+        """`device` is cpu, cuda or cuda:N. None and "auto" take a GPU if the machine has one.
+
+        The precision "auto" is bfloat16 where the device has it natively, and float32 elsewhere.
+        """
+        if precision not in get_args(Precision):
+            raise DeviceError(f"--precision {precision} is unknown; use auto, float32 or bfloat16")
+        name = str(device or "auto")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise DeviceError(f"--device {name} is unknown; use cpu, cuda or cuda:N")
+        gpus = 0 if name == "cpu" else _count_gpus()
+        if name == "cpu" or (name == "auto" and not gpus):
+            chosen = torch.device("cpu")
+            # Emulated bfloat16 is slower than float32. AMX processors have these instructions too.
+            native = bool(torch.cpu._is_avx512_bf16_supported())
+        else:
+            index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+            chosen = torch.device("cuda", index)
+            if index >= gpus:
+                raise DeviceError(
+                    f"there is no {chosen}: PyTorch finds {gpus} GPUs; try --device cpu"
+                )
+            _require_kernels(chosen)
+            torch.cuda.set_device(chosen)
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return cls(chosen, precision == "bfloat16" or (precision == "auto" and native))
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.bfloat16 else torch.float32
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def synchronize(self) -> None:
+        if self.is_cuda:
+            torch.cuda.synchronize(self.device)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.is_cuda else "CPU"
+        return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
+
+
+def _count_gpus() -> int:
+    """The GPUs that PyTorch can use. It is an error if there are some that it cannot."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        # The count comes from NVML, which also works with a driver that is too old for CUDA.
+        count, usable = torch.cuda.device_count(), torch.cuda.is_available()
+    failures = [str(w.message) for w in caught if "CUDA initialization" in str(w.message)]
+    if not usable and (count or failures):
+        cause = failures[0].split(". ")[0] if failures else "CUDA could not be initialized"
+        raise _unusable(f"{cause}; CUDA 13 needs NVIDIA driver 580 or later")
+    return count
+
+
+def _require_kernels(device: torch.device) -> None:
+    built = [int(m[1]) for a in torch.cuda.get_arch_list() if (m := re.match(r"sm_(\d+)", a))]
+    major, minor = torch.cuda.get_device_capability(device)
+    if built and 10 * major + minor < min(built):
+        name = torch.cuda.get_device_name(device)
+        raise _unusable(f"{name} is sm_{major}{minor}, and the oldest kernels are sm_{min(built)}")
+
+
+def _unusable(cause: str) -> DeviceError:
+    return DeviceError(
+        f"PyTorch {torch.__version__} cannot use this machine's GPU ({cause}). Install its CUDA "
+        f"12.6 build with `{_CUDA_12}` and then use `uv run --no-sync`, or add --device cpu"
+    )
+
+
+def tune_cpu_runtime() -> None:
+    """Keeps what one step made for the next: oneDNN's compiled kernels, and freed memory, which
+    glibc would return to the system only to fault it in again. It changes the whole process."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)

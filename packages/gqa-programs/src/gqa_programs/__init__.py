@@ -1,0 +1,1 @@
+"""GQA's functional programs."""
