@@ -4,6 +4,7 @@ from gqa_vocab.build import build_vocabulary
 from gqa_vocab.errors import VocabError
 from gqa_vocab.glove import load_glove
 from gqa_vocab.labels import read_labels
+from gqa_vocab.ontology import Ontology
 from gqa_vocab.tokens import clean_label, is_word, tokenize
 from gqa_vocab.vocabulary import (
     RULES_VERSION,
@@ -21,6 +22,7 @@ __all__ = [
     "AttributeEntry",
     "AttributeGroup",
     "ObjectEntry",
+    "Ontology",
     "PredicateEntry",
     "PredicateGroup",
     "StreamName",
