@@ -1,9 +1,9 @@
-"""The branch against MAC's equations, worked row by row in float64 NumPy."""
+"""Both branches against MAC's equations, worked row by row in float64 NumPy."""
 
 import numpy as np
 import pytest
 import torch
-from gqa_mac import MacBranch, MacConfig, QuestionEncoder
+from gqa_mac import MacBranch, MacConfig, PlainMacBranch, QuestionEncoder
 
 
 def elu(x):
@@ -22,7 +22,13 @@ def by_the_equations(branch, words, question, rows):
         return weights[f"{name}.weight"] @ x + weights.get(f"{name}.bias", 0)
 
     w_1 = np.hstack([weights["read.joint.weight"], weights["read.alone.weight"]])
-    knowledge = np.array([affine("stem", x / np.linalg.norm(x)) for x in rows])
+    if config.row_norm:
+        knowledge = np.array([affine("stem", x) for x in rows])
+        knowledge -= knowledge.mean(1, keepdims=True)
+        knowledge /= np.sqrt(knowledge.var(1, keepdims=True) + 1e-5)
+        knowledge = knowledge * weights["norm.weight"] + weights["norm.bias"]
+    else:
+        knowledge = np.array([affine("stem", x / np.linalg.norm(x)) for x in rows])
     queries = affine("control.per_step", elu(affine("control.question", question)))
     controls, memories, alphas, betas = [question], [weights["start"]], [], []
     for query in np.split(queries, config.steps):
@@ -51,6 +57,7 @@ def by_the_equations(branch, words, question, rows):
     return affine("out", elu(affine("hidden", joint))), np.array(alphas), np.array(betas)
 
 
+@pytest.mark.parametrize("kind", [PlainMacBranch, MacBranch])
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
     "options",
@@ -60,12 +67,14 @@ def by_the_equations(branch, words, question, rows):
         {"steps": 3, "previous_control": True},
         {"steps": 3, "self_attention": True},
         {"steps": 3, "memory_gate": True},
+        {"steps": 3, "row_norm": True},
+        dict.fromkeys(["row_norm", "previous_control", "self_attention", "memory_gate"], True),
     ],
     ids=str,
 )
-def test_branch_follows_the_equations(options, training):
+def test_branch_follows_the_equations(options, training, kind):
     torch.manual_seed(0)
-    branch = MacBranch(MacConfig(7, 5, dim=6, dropout=0, **options)).double().train(training)
+    branch = kind(MacConfig(7, 5, dim=6, dropout=0, **options)).double().train(training)
     for parameter in branch.parameters():
         torch.nn.init.normal_(parameter, std=0.5)
     words, summary = torch.randn(1, 4, 6).double(), torch.randn(1, 6).double()

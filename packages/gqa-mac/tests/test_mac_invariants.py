@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from gqa_mac import MacBranch, MacConfig, MacError, QuestionEncoder, packed_size
@@ -87,11 +91,22 @@ def test_with_room_no_value_is_read_back(branch, batch):
     assert logits.shape == (5, 7)
 
 
-def test_dropout_drops_its_share_and_keeps_the_mean():
+def test_dropout_has_its_rate_and_keeps_the_mean():
     torch.manual_seed(0)
     dropped = dropout(torch.ones(100_001, 4), 0.15, training=True)
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([0.15] * 4, abs=0.005)
     assert dropped.mean().item() == pytest.approx(1, abs=0.005)
+
+
+def test_the_encoder_runs_under_autocast_on_a_processor_without_bfloat16():
+    code = """
+import torch, gqa_mac
+with torch.autocast("cpu", torch.bfloat16):
+    _, summary = gqa_mac.QuestionEncoder(8, 8)(torch.randn(2, 3, 8), torch.ones(2, 3).bool())
+assert summary.isfinite().all()
+"""
+    without_bfloat16 = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", code], env=without_bfloat16, check=True)
 
 
 def test_mistakes_are_named(branch):
@@ -99,6 +114,8 @@ def test_mistakes_are_named(branch):
         branch.encode(torch.randn(3, 4), torch.tensor([3]))
     with pytest.raises(MacError, match="counts add up to 4"):
         branch.encode(torch.randn(3, 5), torch.tensor([4]))
+    with pytest.raises(MacError, match="0 or more, not -1"):
+        branch.encode(torch.randn(3, 5), torch.tensor([4, -1]))
     with pytest.raises(MacError, match="need 8"):
         branch.encode(torch.randn(5, 5), torch.tensor([5]), room=4)
     with pytest.raises(MacError, match="steps must be at least 1"):

@@ -2,6 +2,8 @@
 
 from gqa_mac.branch import Encoded, MacBranch, Output
 from gqa_mac.config import MacConfig, MacError
+from gqa_mac.padding import pad_rows
+from gqa_mac.plain import PlainMacBranch
 from gqa_mac.question import QuestionEncoder
 from gqa_mac.tiles import packed_size
 
@@ -11,6 +13,8 @@ __all__ = [
     "MacConfig",
     "MacError",
     "Output",
+    "PlainMacBranch",
     "QuestionEncoder",
     "packed_size",
+    "pad_rows",
 ]

@@ -30,4 +30,4 @@ class MacConfig:
             if getattr(self, name) < 1:
                 raise MacError(f"{name} must be at least 1, not {getattr(self, name)}")
         if not 0 <= self.dropout < 1:
-            raise MacError(f"dropout is the share dropped, from 0 to below 1, not {self.dropout}")
+            raise MacError(f"dropout must be from 0 to below 1, not {self.dropout}")

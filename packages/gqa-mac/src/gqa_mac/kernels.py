@@ -13,16 +13,16 @@ from torch.autograd import Function
 from torch.nn import functional as F
 
 
-def dropout(values: Tensor, share: float, training: bool) -> Tensor:
-    if not training or share == 0:
+def dropout(values: Tensor, p: float, training: bool) -> Tensor:
+    if not training or p == 0:
         return values
     if not values.is_cpu:
-        return F.dropout(values, share)
+        return F.dropout(values, p)
     size = values.numel()
     draws = torch.empty(-(-size // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = draws.view(torch.int16)[:size].view(values.shape)  # one draw decides four values
-    kept = draws.ge_(round(share * 2**16) - 2**15).to(values.dtype)
-    return values * kept.mul_(1 / (1 - share))
+    mask = draws.ge_(round(p * 2**16) - 2**15).to(values.dtype)
+    return values * mask.mul_(1 / (1 - p))
 
 
 def elu(values: Tensor) -> Tensor:

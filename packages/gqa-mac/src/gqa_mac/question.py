@@ -60,7 +60,9 @@ class QuestionEncoder(nn.Module):
         def flip(values: Tensor) -> Tensor:
             return values.flatten(0, 1).index_select(0, mirror).view(size, longest, -1)
 
-        return torch.cat([self.ahead(embedded)[0], flip(self.back(flip(embedded))[0])], -1)
+        forward = self.ahead(_autocast_input(embedded))[0]
+        backward = flip(self.back(_autocast_input(flip(embedded)))[0])
+        return torch.cat([forward, backward], -1)
 
     def _run_by_length(self, embedded: Tensor, lengths: Tensor) -> Tensor:
         """Questions of like length run together, which halves the work on real questions."""
@@ -74,3 +76,11 @@ class QuestionEncoder(nn.Module):
             states = self._run(words[:, :longest], lengths[group])
             parts.append(F.pad(states, (0, 0, 0, embedded.shape[1] - longest)))
         return torch.cat(parts).index_select(0, order.argsort())
+
+
+def _autocast_input(inputs: Tensor) -> Tensor:
+    """PyTorch picks oneDNN by the input's type, before autocast changes it. Casting first lets it
+    see whether this processor has the instructions."""
+    if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+        return inputs.to(torch.get_autocast_dtype("cpu"))
+    return inputs

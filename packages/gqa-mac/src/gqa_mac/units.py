@@ -1,0 +1,109 @@
+"""The three units of the MAC cell, for packed rows. `plain.py` has their equations.
+
+The attributes that hold layers are keys in stored weights, so they keep their names.
+
+Dimensions: B questions, S words, P steps, T tiles, t rows a tile, d width.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gqa_mac.config import MacConfig
+from gqa_mac.kernels import dropout, elu
+from gqa_mac.tiles import Tiles
+
+
+class ControlUnit(nn.Module):
+    """Controls never depend on memory, so every step's is computed before any row is read."""
+
+    def __init__(self, config: MacConfig) -> None:
+        super().__init__()
+        dim = config.dim
+        self.question = nn.Linear(dim, dim)
+        self.per_step = nn.Linear(dim, config.steps * dim)
+        self.previous = nn.Linear(2 * dim, dim) if config.previous_control else None
+        self.score = nn.Linear(dim, 1, bias=False)
+
+    def forward(self, words: Tensor, mask: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
+        """Controls (B, P, d) and their attention (B, P, S). `mask` is True at real words."""
+        queries = self.per_step(elu(self.question(summary))).unflatten(1, (-1, words.shape[2]))
+        words = words.to(queries.dtype)
+        if self.previous is None:
+            return self._attend(queries, words, mask)
+        control, steps = summary[:, None], []
+        for query in queries.split(1, 1):
+            steps.append(self._attend(self.previous(torch.cat([control, query], -1)), words, mask))
+            control = steps[-1][0]
+        controls, attention = zip(*steps, strict=True)
+        return torch.cat(controls, 1), torch.cat(attention, 1)
+
+    def _attend(self, queries: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        scores = (queries * self.score.weight) @ words.mT
+        attention = scores.masked_fill(~mask[:, None], torch.finfo(scores.dtype).min).softmax(-1)
+        return attention @ words, attention
+
+
+class KnowledgeBase(NamedTuple):
+    """What reading needs of the rows, each (T, t, d). No step or question changes it."""
+
+    knowledge: Tensor  # k
+    projected: Tensor  # k' = W_x k
+    w1_projected: Tensor  # the half of W_1 [k' * m'; k'] that has no memory in it
+
+
+class ReadUnit(nn.Module):
+    def __init__(self, config: MacConfig) -> None:
+        super().__init__()
+        dim, self.dropout = config.dim, config.dropout
+        self.rows, self.memory = nn.Linear(dim, dim), nn.Linear(dim, dim)
+        self.joint, self.alone = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim)
+        self.second = nn.Linear(dim, dim)
+        self.score = nn.Linear(dim, 1, bias=False)
+
+    def project(self, knowledge: Tensor) -> KnowledgeBase:
+        projected = self.rows(dropout(knowledge, self.dropout, self.training))
+        return KnowledgeBase(knowledge.to(projected.dtype), projected, self.alone(projected))
+
+    def interact(self, kb: KnowledgeBase, tiles: Tiles, memory: Tensor) -> Tensor:
+        """I (T, t, d), from each owner's (N, d) memory."""
+        projected_memory = self.memory(dropout(memory, self.dropout, self.training))
+        hidden = self.joint(tiles.scale(kb.projected, projected_memory)) + kb.w1_projected
+        interaction: Tensor = self.second(elu(hidden))
+        return interaction
+
+    def attend(
+        self, kb: KnowledgeBase, tiles: Tiles, interaction: Tensor, control: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What was read (B, d), and the attention (T, t) that read it."""
+        hidden = elu(tiles.scale(interaction, control))
+        attention = tiles.softmax(self.score(dropout(hidden, self.dropout, self.training))[..., 0])
+        return tiles.pool(attention, kb.knowledge), attention
+
+    def forward(
+        self, kb: KnowledgeBase, tiles: Tiles, memory: Tensor, control: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self.attend(kb, tiles, self.interact(kb, tiles, memory), control)
+
+
+class WriteUnit(nn.Module):
+    def __init__(self, config: MacConfig) -> None:
+        super().__init__()
+        dim = config.dim
+        self.merge = nn.Linear((3 if config.self_attention else 2) * dim, dim)
+        self.score = nn.Linear(dim, 1, bias=False) if config.self_attention else None
+        self.gate = nn.Linear(dim, 1) if config.memory_gate else None
+
+    def forward(self, memories: list[Tensor], controls: list[Tensor], read: Tensor) -> Tensor:
+        """`memories` are m_0 … m_{i-1}, and `controls` c_0 … c_i; all are (B, d)."""
+        memory, control = memories[-1], controls[-1]
+        parts = [memory, read]
+        if self.score is not None:
+            weights = self.score(torch.stack(controls[:-1], 1) * control[:, None]).softmax(1)
+            parts.append((weights * torch.stack(memories, 1)).sum(1))
+        written: Tensor = self.merge(torch.cat(parts, -1))
+        if self.gate is not None:
+            gate = self.gate(control).sigmoid()
+            written = gate * written + (1 - gate) * memory
+        return written
