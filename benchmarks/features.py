@@ -1,9 +1,9 @@
 """Peak memory of converting object features and reading them back, at two sizes ten times apart.
 
 Random features are written in GQA's HDF5 layout (100 rows an image, 10 to 100 of them real),
-converted to a region store, and gathered in shuffled batches until every image has been read. The
-same batches read through memory maps show what growth would look like. Each stage has a process of
-its own. The default sizes need 5 GB of temporary disk.
+converted to a region store, opened (which verifies its checksums), and gathered in shuffled batches
+until every image has been read. The same batches are then read through memory maps, for comparison.
+Each stage has a process of its own. The default sizes need 5 GB of temporary disk.
 """
 
 import argparse
@@ -40,17 +40,25 @@ def generate(folder: Path, images: int) -> None:
     write_object_features(folder / "objects", regions(), shard_sizes=-(-images // 4), rows=ROWS)
 
 
-def convert(folder: Path) -> None:
+def convert(folder: Path) -> float:
+    start = time.process_time()
     with DataFolder(folder).object_features() as official:
         write_regions(folder / "store", ((id_, official[id_]) for id_ in official.image_ids))
+    return time.process_time() - start
 
 
-def gather(folder: Path) -> None:
+def verify(folder: Path) -> float:
+    start = time.process_time()
+    RegionStore(folder / "store")
+    return time.process_time() - start
+
+
+def gather(folder: Path) -> float:
     store = RegionStore(folder / "store")
-    read_all(store, store.gather)
+    return read_all(store, store.gather)
 
 
-def gather_mapped(folder: Path) -> None:
+def gather_mapped(folder: Path) -> float:
     store = RegionStore(folder / "store")
     views: list[NDArray[np.float16]] = []
     for path in sorted(store.folder.glob("regions-*")):
@@ -62,24 +70,26 @@ def gather_mapped(folder: Path) -> None:
     def read(images: NDArray[np.int64], out: NDArray[np.float16]) -> NDArray[np.float16]:
         return np.concatenate([views[i] for i in images], out=out[: store.counts[images].sum()])
 
-    read_all(store, read)
+    return read_all(store, read)
 
 
-def read_all(store: RegionStore, read: Read) -> None:
+def read_all(store: RegionStore, read: Read) -> float:
     out = np.ones((BATCH * ROWS, DIM), np.float16)
     marks = np.array([int(image_id) % 2048 for image_id in store.image_ids])
     order = np.random.default_rng(0).permutation(len(store))
+    start = time.process_time()
     for images in np.split(order, range(BATCH, len(order), BATCH)):
         if not np.array_equal(read(images, out)[:, 0], marks[images].repeat(store.counts[images])):
             raise SystemExit("a batch came back with another image's features")
+    return time.process_time() - start
 
 
-def measure(stage: Callable[[Path], None], folder: Path) -> dict[str, float]:
-    start = time.process_time()
-    stage(folder)
+def measure(stage: Callable[[Path], float], folder: Path) -> dict[str, float]:
+    """A stage returns the CPU seconds of its work, without its setup."""
+    seconds = stage(folder)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     unit = 1 if sys.platform == "darwin" else 1024
-    return {"peak_mb": peak * unit / 1e6, "cpu_s": time.process_time() - start}
+    return {"peak_mb": peak * unit / 1e6, "cpu_s": seconds}
 
 
 def megabytes(folder: Path) -> float:
@@ -102,7 +112,7 @@ def main() -> None:
             folder = Path(scratch)
             fresh.submit(generate, folder, images).result()
             size = {"images": float(images), "hdf5_mb": megabytes(folder / "objects")}
-            for stage in (convert, gather, gather_mapped):
+            for stage in (convert, verify, gather, gather_mapped):
                 figures = fresh.submit(measure, stage, folder).result()
                 size |= {f"{stage.__name__}_{name}": value for name, value in figures.items()}
             sizes.append(size | {"store_mb": megabytes(folder / "store")})

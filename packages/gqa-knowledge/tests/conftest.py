@@ -5,7 +5,10 @@ from gqa_knowledge import STREAMS
 
 
 class TinyVocabulary:
-    """Answers the three questions that this package asks of a `gqa_vocab.Vocabulary`."""
+    """Answers the questions that this package asks of a `gqa_vocab.Vocabulary`."""
+
+    def singular(self, name):
+        return {"dogs": "dog", "pets": "pet", "reds": "red"}.get(name, name)
 
     def object_hypernyms(self, name):
         return {"dog": ("pet", "animal"), "cat": ("animal",), "cup": ("dish",)}.get(name, ())
@@ -14,7 +17,7 @@ class TinyVocabulary:
         return {"red": ("color",), "brown": ("color",)}.get(attribute, ())
 
     def stream_of(self, word):
-        if word in ("dog", "cat", "cup"):
+        if word in ("dog", "dogs", "cat", "cup", "reds"):
             return "objects"
         return "attributes" if word in ("red", "brown") else "relations"
 

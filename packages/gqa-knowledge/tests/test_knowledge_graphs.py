@@ -13,6 +13,7 @@ from gqa_knowledge import (
     graph_knowledge,
     merge,
     object_order,
+    row_boxes,
 )
 from gqa_vocab import Vocabulary
 from hypothesis import given, settings
@@ -102,6 +103,51 @@ def test_twins_give_one_row_or_two_and_exact_repeats_none(vocabulary, distinct, 
     assert knowledge.rows("1", "relations") == [("cat", "on", "mat")] * rows
 
 
+def test_without_hypernyms_every_row_has_the_graphs_own_labels(vocabulary):
+    knowledge = graph_knowledge([("1", KITCHEN)], vocabulary, RowLimits(hypernyms=False))
+    assert knowledge.rows("1", "objects") == [("dog",), ("cup",)]
+    assert knowledge.rows("1", "attributes") == [("brown", "dog"), ("wet", "dog"), ("red", "cup")]
+
+
+def test_plurals_merge_in_every_stream_only_when_asked(vocabulary):
+    graph = scene(
+        a=thing("Dogs", (0, 0, 50, 50), ["wet"], [("near", "b")], hypernyms=["pets"]),
+        b=thing("dog", attributes=["wet"]),
+    )
+    apart = graph_knowledge([("1", graph)], vocabulary)
+    assert apart.rows("1", "objects") == [("dogs",), ("dog",), ("pets",), ("pet",), ("animal",)]
+    assert apart.rows("1", "relations") == [("dogs", "near", "dog")]
+    merged = graph_knowledge([("1", graph)], vocabulary, RowLimits(merge_plurals=True))
+    assert merged.rows("1", "objects") == [("dog",), ("pet",), ("animal",)]
+    assert merged.rows("1", "attributes") == [("wet", "dog")]
+    assert merged.rows("1", "relations") == [("dog", "near", "dog")]
+
+
+def test_a_row_has_the_boxes_of_all_that_it_stands_for(vocabulary):
+    graph = scene(
+        big=thing("cat", (0, 0, 200, 100), ["wet", "wet"], [("near", "dog")]),
+        dog=thing("dog", (0, 0, 100, 100)),
+        small=thing("cat", (100, 50, 50, 25), ["brown"], [("near", "dog")]),
+    )
+    big, dog, small = [0, 0, 1, 1], [0, 0, 0.5, 1], [0.5, 0.5, 0.75, 0.75]
+    knowledge = graph_knowledge([("1", graph)], vocabulary)
+    found = {
+        labels: boxes.tolist()
+        for name, stream in row_boxes(graph, vocabulary).items()
+        for labels, boxes in zip(knowledge.rows("1", name), stream, strict=True)
+    }
+    assert found == {
+        ("cat",): [[big], [small]],
+        ("dog",): [[dog]],
+        ("pet",): [[dog]],
+        ("animal",): [[big], [small], [dog]],
+        ("wet", "cat"): [[big]],
+        ("brown", "cat"): [[small]],
+        ("color", "cat"): [[small]],
+        ("cat", "near", "dog"): [[big, dog], [small, dog]],
+    }
+
+
 @pytest.mark.parametrize(
     ("box", "corners"),
     [
@@ -123,6 +169,7 @@ def test_odd_boxes_are_clipped(vocabulary, box, corners):
         ([("7", scene()), ("7", scene())], "'7' appears twice"),
         ([("7", SceneGraph(width=0, height=5, objects={"a": thing("cat")}))], "'7'.*0 x 5"),
         ([("7", scene(a=thing("  ")))], "'7'.*blank"),
+        ([("7", scene(a=thing("cup " * 3000)))], "'7'.*longer than 100 characters"),
     ],
 )
 def test_bad_graphs_are_named(vocabulary, graphs, message):
@@ -149,7 +196,7 @@ def test_bad_requests_are_named(vocabulary, tmp_path):
 ids = st.sampled_from("abcde")
 things = st.builds(
     thing,
-    name=st.sampled_from(["dog", "cat", "animal", "caffè latte"]),
+    name=st.sampled_from(["dog", "dogs", "cat", "animal", "caffè latte"]),
     box=st.tuples(*[st.integers(-20, 250)] * 4),
     attributes=st.lists(st.sampled_from(["red", "brown", "wet"]), max_size=3),
     edges=st.lists(st.tuples(st.sampled_from(["on", LEFT]), ids), max_size=3),
@@ -159,7 +206,7 @@ worlds = st.dictionaries(
     st.sampled_from(["1", "01", "n1", "é"]),
     st.dictionaries(ids, things).map(lambda objects: scene(**objects)),
 )
-any_limits = st.builds(RowLimits, *[st.integers(1, 6)] * 3, st.booleans(), st.booleans())
+any_limits = st.builds(RowLimits, *[st.integers(1, 6)] * 3, *[st.booleans()] * 3)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 
 
@@ -184,12 +231,15 @@ def test_rows_depend_on_the_graph_alone_and_survive_saving(
         backwards = scene(**dict(reversed(graph.objects.items())))
         alone = graph_knowledge([(image_id, backwards)], vocabulary, limits)
         assert of_image(alone, image_id) == of_image(knowledge, image_id)
-        for name in STREAMS:
-            assert len(alone.rows(image_id, name)) <= getattr(limits, name)
+        for name, matches in row_boxes(graph, vocabulary, limits).items():
+            assert len(matches) <= getattr(limits, name)
+            assert [boxes[0].tolist() for boxes in matches] == alone.streams[name].boxes.tolist()
+            assert limits.distinct or all(len(boxes) == 1 for boxes in matches)
         if not limits.distinct:
             # What a graph reasoner relies on: row i is object i, and no row points past them.
             kept = object_order(graph)[: limits.objects]
-            names = [(graph.objects[object_id].name,) for object_id in kept]
+            spell = vocabulary.singular if limits.merge_plurals else str
+            names = [(spell(graph.objects[object_id].name),) for object_id in kept]
             assert alone.rows(image_id, "objects")[: len(kept)] == names
             assert all((stream.objects < len(kept)).all() for stream in alone.streams.values())
 

@@ -72,11 +72,17 @@ def test_any_batch_comes_back_into_any_buffer(tmp_path_factory, counts, shard_by
     np.testing.assert_array_equal(out, np.concatenate([expected, np.full((2, 4), 7)]))
 
 
-def test_short_reads_are_continued(folder, monkeypatch):
-    preadv = os.preadv
-    monkeypatch.setattr(os, "preadv", lambda fd, into, at: preadv(fd, [into[0][:5]], at))
+def test_reading_needs_no_call_that_some_systems_lack(folder, monkeypatch):
+    monkeypatch.delattr(os, "preadv", raising=False)
     expected = halves([regions(3, seed=3), regions(3, seed=0)])
     np.testing.assert_array_equal(RegionStore(folder).gather([3, 0]), expected)
+
+
+def test_a_shard_that_is_cut_while_the_store_is_open_is_named(folder):
+    store = RegionStore(folder)
+    os.truncate(folder / "regions-00001.safetensors", 100)
+    with pytest.raises(KnowledgeError, match=r"regions-00001.*has changed"):
+        store.gather([3])
 
 
 @pytest.mark.parametrize(
@@ -119,8 +125,9 @@ def test_other_files_are_never_replaced(tmp_path):
         lambda path: path.unlink(),
         lambda path: path.write_bytes(path.read_bytes()[:-2]),
         lambda path: path.write_bytes(path.with_name("regions-00000.safetensors").read_bytes()),
+        lambda path: path.write_bytes(path.read_bytes()[:-20] + bytes(20)),
     ],
-    ids=["missing", "cut short", "mixed up"],
+    ids=["missing", "cut short", "mixed up", "zeroed"],
 )
 def test_a_damaged_shard_is_named(folder, damage):
     damage(folder / "regions-00001.safetensors")

@@ -52,6 +52,16 @@ def test_every_frequent_word_reaches_one_stream_by_count_then_word(vocabulary):
     assert knowledge.streams["objects"].boxes.shape == (3, 0, 4)
 
 
+def test_merged_plurals_are_counted_together_before_the_threshold(vocabulary):
+    counts = count_words(ask("1", "dog dogs dogs cat cat red reds") + ask("2", "dogs dogs cup"))
+    apart = statistical_knowledge(counts, vocabulary, 1)
+    assert apart.rows("1", "objects") == [("cat",), ("dogs",)]
+    merged = statistical_knowledge(counts, vocabulary, 1, merge_plurals=True)
+    assert [merged.rows(image, "objects") for image in "12"] == [[("dog",), ("cat",)], [("dog",)]]
+    assert merged.rows("1", "attributes") == []  # "reds" is a name here, and "red" is not
+    assert statistical_knowledge(count_words([]), vocabulary, 1, merge_plurals=True).labels == []
+
+
 def test_the_threshold_scales_with_distinct_questions_an_image():
     questions = ask("1", *["a"] * 30) + ask("2", *["a"] * 8)
     assert scaled_threshold(count_words(questions * 2)) == 1

@@ -7,12 +7,13 @@ from gqa_data import Artifact, DataError, open_artifact
 from gqa_knowledge.errors import KnowledgeError
 
 # Caches key on this: bump it when a layout changes, or when the same input gives other rows.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_OLDEST_VERSION = 1  # the same layout, without checksums
 
 
 def open_file(path: Path | str, kind: str) -> Artifact:
-    """Memory-map a file of the given kind, refusing other kinds and versions."""
+    """Memory-map a file of the given kind, refusing a damaged one and unknown versions."""
     try:
-        return open_artifact(Path(path), kind, FORMAT_VERSION)
+        return open_artifact(Path(path), kind, FORMAT_VERSION, oldest=_OLDEST_VERSION)
     except DataError as error:
         raise KnowledgeError(str(error)) from error

@@ -1,12 +1,12 @@
 """Reads batches of region features straight from their shards into the caller's buffer.
 
 Pages of a memory map stay in the resident set once touched, so an epoch would grow it to the size
-of the store. A positioned read leaves them in the kernel's cache, and copies just once.
+of the store. A plain read leaves them in the kernel's cache, and copies just once.
 """
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -27,16 +27,17 @@ _BYTES_PER_THREAD = 4 * 2**20  # a smaller share is copied before a thread has p
 class _Shard(NamedTuple):
     path: Path
     stamp: tuple[int, int]  # size and time of change when the store was opened
-    starts: dict[str, int]  # each tensor's first byte in the file
+    offsets: dict[str, int]  # each tensor's first byte in the file
 
 
 class RegionStore:
     """The folder that `write_regions` wrote. Images are numbered as in `image_ids`.
 
-    It holds no open file, so threads and forked or spawned workers can share it.
+    Opening reads every shard once, to compare it with its checksums.
+    The store then holds no open file, so threads and forked or spawned workers can share it.
 
     Args:
-        threads: The most threads that one large `gather` reads with.
+        threads: The most threads that check the shards, or that one large `gather` reads with.
     """
 
     def __init__(self, folder: Path | str, *, threads: int = 4) -> None:
@@ -55,7 +56,9 @@ class RegionStore:
         offsets = offsets_of(self.counts)
         bounds = offsets[self._shard_of.searchsorted(np.arange(self._shard_of[-1] + 2))]
         self._first_row = offsets[:-1] - bounds[self._shard_of]
-        self._shards = [self._open(*shard) for shard in enumerate(np.diff(bounds).tolist())]
+        rows = np.diff(bounds).tolist()
+        with ThreadPoolExecutor(threads) as pool:
+            self._shards = list(pool.map(self._open, range(len(rows)), rows))
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -99,12 +102,7 @@ class RegionStore:
         shard = open_file(path, SHARD_KIND)
         if shard.meta["shard"] != number or shard.arrays["features"].shape != (rows, self.dim):
             raise KnowledgeError(f"{path} does not match its index; write the region store again")
-        # safetensors: the header's length in 8 bytes, the header, then the tensors it locates.
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(length))
-            starts = {name: 8 + length + header[name]["data_offsets"][0] for name in shard.arrays}
-            return _Shard(path, _stamp(file.fileno()), starts)
+        return _Shard(path, _stamp(path.stat()), shard.offsets)
 
     def _checked(self, images: ArrayLike) -> NDArray[np.int64]:
         numbers = np.asarray(images)
@@ -125,36 +123,26 @@ class RegionStore:
         reads = np.stack(
             [self._shard_of[images], self._first_row[images] * row_bytes, edges[:-1], edges[1:]], 1
         )[np.argsort(images)]  # in the order of the files, so that each is opened once
-        target = out.data.cast("B")
+        copy = partial(self._copy, tensor, out.data.cast("B"))
         threads = min(self._threads, out.nbytes // _BYTES_PER_THREAD)
         if threads <= 1:
-            self._copy(tensor, reads, target)
-            return
-        with ThreadPoolExecutor(threads - 1) as pool:
-            own, *others = np.array_split(reads, threads)
-            jobs = [pool.submit(self._copy, tensor, share, target) for share in others]
-            self._copy(tensor, own, target)
-            for job in jobs:
-                job.result()
+            copy(reads)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(copy, np.array_split(reads, threads)))
 
-    def _copy(self, tensor: str, reads: NDArray[np.int64], target: memoryview) -> None:
+    def _copy(self, tensor: str, target: memoryview, reads: NDArray[np.int64]) -> None:
         """Each read is a shard, a byte within its tensor, and a start and an end in `target`."""
         for number, group in groupby(reads.tolist(), itemgetter(0)):
             shard = self._shards[number]
-            descriptor = os.open(shard.path, os.O_RDONLY)
-            try:
-                if _stamp(descriptor) != shard.stamp:
-                    raise KnowledgeError(f"{shard.path} has changed; open the region store again")
+            with shard.path.open("rb") as file:
                 for _, position, start, end in group:
-                    position += shard.starts[tensor]
-                    while start < end:  # a read may return less than was asked for
-                        if not (got := os.preadv(descriptor, [target[start:end]], position)):
-                            raise KnowledgeError(f"{shard.path} is cut short; write it again")
-                        position, start = position + got, start + got
-            finally:
-                os.close(descriptor)
+                    file.seek(shard.offsets[tensor] + position)
+                    file.readinto(target[start:end])
+                # A buffered read stops short only at the end of the file, so this covers that too.
+                if _stamp(os.fstat(file.fileno())) != shard.stamp:
+                    raise KnowledgeError(f"{shard.path} has changed; open the region store again")
 
 
-def _stamp(descriptor: int) -> tuple[int, int]:
-    status = os.fstat(descriptor)
+def _stamp(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
