@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -113,4 +115,43 @@ def test_a_failed_write_leaves_the_earlier_features(info):
         write_object_features(
             info.parent, [(str(n), regions(n)) for n in range(3)], shard_sizes=[1, 1]
         )
+    assert {path.name: path.read_bytes() for path in info.parent.iterdir()} == before
+
+
+def test_new_features_replace_all_earlier_shards_and_name_their_extractor(info):
+    assert ObjectFeatures(info).extractor is None
+    earlier = info.with_name("gqa_objects_1.h5").read_bytes()
+    images = {"1": regions(1, 2), "2": regions(2, 30), "3": regions(3, 1)}
+    write_object_features(info.parent, images.items(), shard_sizes=2, rows=4, extractor="VinVL é")
+    with ObjectFeatures(info) as features:
+        assert features.extractor == "VinVL é"
+        assert sorted(info.parent.iterdir()) == sorted(features.files)
+        for image_id, image in images.items():
+            assert_same(features[image_id], image)
+    info.with_name("gqa_objects_1.h5").write_bytes(earlier)
+    with pytest.raises(DataError, match="extractors 'VinVL é' and 'unnamed'"):
+        ObjectFeatures(info)
+
+
+FULL_DISK = """
+import resource, sys
+import numpy as np
+from gqa_data import Regions, command, write_object_features
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
+image = Regions(np.ones((36, 2048), np.float32), np.ones((36, 4), np.float32), 9, 9)
+with command("write"):
+    write_object_features(sys.argv[1], ((str(n), image) for n in range(60)), shard_sizes=60)
+"""
+
+
+@pytest.mark.parametrize("room", [0, 3_000_000, 19_000_000])
+def test_a_full_disk_gives_one_line_and_leaves_the_earlier_features(info, room):
+    pytest.importorskip("resource")
+    before = {path.name: path.read_bytes() for path in info.parent.iterdir()}
+    arguments = [sys.executable, "-B", "-c", FULL_DISK, info.parent, str(room)]
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "could not be written" in line
     assert {path.name: path.read_bytes() for path in info.parent.iterdir()} == before

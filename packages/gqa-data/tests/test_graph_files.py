@@ -7,6 +7,7 @@ from gqa_data import (
     Relation,
     SceneGraph,
     SceneObject,
+    read_scene_graph,
     read_scene_graphs,
     write_scene_graphs,
 )
@@ -48,6 +49,59 @@ def test_relations_in_either_form_lose_only_edges_to_missing_objects(tmp_path, f
 def test_a_bad_graph_is_named(tmp_path, objects, width, cause):
     with pytest.raises(DataError, match=f"record '07'.*{cause}"):
         read(tmp_path, objects, width)
+
+
+@pytest.mark.parametrize(
+    ("camel", "snake", "value"),
+    [
+        ("attributeScores", "attribute_scores", [0.25]),
+        ("attributeHypernyms", "attribute_hypernyms", ["color"]),
+        ("nameProbs", "name_probs", {"cat": 0.5}),
+        ("attributeProbs", "attribute_probs", {"color": {"grey": 0.5}}),
+    ],
+)
+def test_both_spellings_are_read_and_one_is_written(tmp_path, camel, snake, value):
+    graph = read(tmp_path, {"1": {**CAT, snake: value}, "2": {**CAT, camel: value}})
+    assert [getattr(item, snake) for item in graph.objects.values()] == [value, value]
+    write_scene_graphs(tmp_path / "out.json", [("07", graph)])
+    written = json.loads((tmp_path / "out.json").read_bytes())
+    assert written["07"]["objects"]["1"] == {**CAT, camel: value}
+
+
+GRAPH = {"objects": {"1": CAT}, "width": 10, "height": 20}
+
+
+@pytest.mark.parametrize(
+    ("content", "image_id"),
+    [
+        (GRAPH, None),
+        ({"title": "mine", **GRAPH}, None),
+        ({"07": GRAPH}, None),
+        ({"7": {**GRAPH, "width": 1}, "07": GRAPH}, "07"),
+    ],
+)
+def test_one_graph_is_read_with_or_without_its_id(tmp_path, content, image_id):
+    (tmp_path / "one.json").write_text(json.dumps(content, indent=1), encoding="utf-8-sig")
+    cat = SceneObject("cat", -3, 2, 0, 900, ["grey"])
+    assert read_scene_graph(str(tmp_path / "one.json"), image_id) == SceneGraph(10, 20, {"1": cat})
+
+
+@pytest.mark.parametrize(
+    ("text", "image_id", "cause"),
+    [
+        ("{}", None, "holds no graph"),
+        (json.dumps({"1": GRAPH, "2": GRAPH}), None, "several graphs.*such as '1'"),
+        (json.dumps({"1": GRAPH}), "2", "no graph for image '2'"),
+        (json.dumps(GRAPH), "2", "one graph, with no image id"),
+        (json.dumps(GRAPH)[:-1], None, "JSON is truncated"),
+        ('{"width": 3, "objects": {}}', None, "`height`"),
+        (json.dumps({**GRAPH, "width": 0}), None, "0 x 20"),
+    ],
+)
+def test_a_file_that_is_not_one_graph_is_named(tmp_path, text, image_id, cause):
+    (tmp_path / "one.json").write_text(text)
+    with pytest.raises(DataError, match=rf"one\.json: .*{cause}"):
+        read_scene_graph(tmp_path / "one.json", image_id)
 
 
 def test_a_true_graph_is_written_with_the_official_fields_only(tmp_path):

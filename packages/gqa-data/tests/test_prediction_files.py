@@ -76,7 +76,8 @@ def test_attentions_are_written_in_the_official_form(path):
 
 
 @pytest.mark.parametrize(
-    "text", ['["01", "2"]', '{"01": {"question": "Who?"}, "2": {}}', "\ufeff01 \r\n\r\n2\r\n"]
+    "text",
+    ['["01", "2"]', '["01", 2]', '{"01": {"question": "Who?"}, "2": {}}', "\ufeff01 \r\n\r\n2\r\n"],
 )
 def test_ids_in_every_form(path, text):
     path.write_bytes(text.encode())

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from gqa_data import Groups, Question, Step, Types
-from gqa_eval import EvalError, Part, score
+from gqa_eval import EvalError, Part, check_scorable, score
 from msgspec.structs import replace
 
 
@@ -76,7 +76,7 @@ def test_validity_and_plausibility(tmp_path):
     del choices["2"]
     scores = score(questions, predictions, choices=write_choices(tmp_path / "c", choices))
     assert (scores.validity, scores.plausibility) == (None, None)
-    assert "no choices for 1 question ('2')" in scores.unavailable["plausibility"]
+    assert "no `plausible` choices for 1 question ('2')" in scores.unavailable["plausibility"]
 
 
 def test_unbalanced_questions_count_towards_consistency_only():
@@ -152,3 +152,30 @@ def test_a_subset_needs_only_its_own_predictions_and_those_it_entails():
 def test_what_cannot_be_scored_is_an_error(questions, cause):
     with pytest.raises(EvalError, match=cause):
         score(questions, {"1": "a"})
+
+
+def test_a_record_without_one_list_costs_only_that_metric(tmp_path):
+    choices = {"1": {"valid": ["red"], "plausible": ["red"]}, "2": {"valid": ["blue"]}}
+    (tmp_path / "c").write_text(json.dumps(choices))
+    questions = [ask("1", "red"), ask("2", "red")]
+    check_scorable(questions, tmp_path / "c")
+    scores = score(questions, {"1": "red", "2": "red"}, choices=tmp_path / "c")
+    assert (scores.accuracy, scores.validity, scores.plausibility) == (100, 50, None)
+    assert "no `plausible` choices for 1 question ('2')" in scores.unavailable["plausibility"]
+
+
+@pytest.mark.parametrize(
+    ("question", "choices", "cause"),
+    [
+        (ask("1", "a"), '{"1": {"valid": ["a"], "plaus', "truncated"),
+        (ask("1", "a"), '{"1": {"question": "Who?"}}', "expected GQA choices"),
+        (ask("1", "a", is_balanced=False), '{"1": {"valid": []}}', "no balanced question"),
+        (ask("1", None), '{"1": {"valid": []}}', "no answer for 1"),
+    ],
+)
+def test_files_that_cannot_be_scored_are_found_without_predictions(
+    tmp_path, question, choices, cause
+):
+    (tmp_path / "c").write_text(choices)
+    with pytest.raises(EvalError, match=cause):
+        check_scorable([question], [tmp_path / "c"])

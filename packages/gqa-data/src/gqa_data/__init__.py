@@ -4,9 +4,10 @@ from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artif
 from gqa_data.atomic import atomic_path
 from gqa_data.commands import check_outputs, command, log_to_stdout
 from gqa_data.errors import DataError, GqaError
-from gqa_data.features import ObjectFeatures, write_object_features
+from gqa_data.feature_writing import write_object_features
+from gqa_data.features import ObjectFeatures
 from gqa_data.fingerprints import fingerprint
-from gqa_data.folder import DataFolder, split_tier
+from gqa_data.folder import SUBMISSION_QUESTIONS, DataFolder, split_tier
 from gqa_data.json_reading import iter_json_array
 from gqa_data.limits import (
     MAX_LABEL_CHARS,
@@ -33,7 +34,12 @@ from gqa_data.records import (
     Step,
     Types,
 )
-from gqa_data.scene_graphs import iter_scene_graphs, read_scene_graphs, write_scene_graphs
+from gqa_data.scene_graphs import (
+    iter_scene_graphs,
+    read_scene_graph,
+    read_scene_graphs,
+    write_scene_graphs,
+)
 from gqa_data.scoring_files import iter_attentions, iter_choices, read_ids, write_attentions
 from gqa_data.shards import Source, source_files
 
@@ -44,6 +50,7 @@ __all__ = [
     "MAX_PHOTO_PIXELS",
     "MAX_QUESTION_CHARS",
     "MAX_RECORD_BYTES",
+    "SUBMISSION_QUESTIONS",
     "Annotations",
     "Artifact",
     "Choices",
@@ -80,6 +87,7 @@ __all__ = [
     "read_predictions",
     "read_question_texts",
     "read_questions",
+    "read_scene_graph",
     "read_scene_graphs",
     "save_artifact",
     "source_files",

@@ -1,28 +1,23 @@
 """GQA's object features: HDF5 shards, and the info file that says where each image lies."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from gqa_data.atomic import atomic_path
 from gqa_data.errors import DataError, unreadable
 from gqa_data.json_reading import iter_json_object
-from gqa_data.json_writing import write_json_object
 from gqa_data.limits import MAX_OBJECTS
 from gqa_data.records import Regions
 
 INFO_NAME = "gqa_objects_info.json"
 _WHAT = f"{INFO_NAME} (image id -> width, height, objectsNum, file, idx)"
-_CHUNK_ROWS = 10
+EXTRACTOR = "extractor"  # an attribute of each shard, so that the info file stays official
 
 
-class _Place(Struct, rename="camel", gc=False):
+class Place(Struct, rename="camel", gc=False):
     width: Annotated[int, Meta(gt=0)]
     height: Annotated[int, Meta(gt=0)]
     objects_num: Annotated[int, Meta(ge=0, le=MAX_OBJECTS)]
@@ -30,7 +25,7 @@ class _Place(Struct, rename="camel", gc=False):
     idx: Annotated[int, Meta(ge=0)]
 
 
-def _shard_name(number: int) -> str:
+def shard_name(number: int) -> str:
     return f"gqa_objects_{number}.h5"
 
 
@@ -39,21 +34,24 @@ class ObjectFeatures:
 
     Opening checks every shard against the info file, so that a missing or truncated shard is found
     at once. It can be pickled or forked: each process opens the shards for itself.
+
+    `extractor` names what made the features, where the shards record it. GQA's own do not.
     """
 
     def __init__(self, info_path: str | Path) -> None:
         self.info_path = Path(info_path)
-        self._places = dict(iter_json_object(self.info_path, _Place, _WHAT))
+        self._places = dict(iter_json_object(self.info_path, Place, _WHAT))
         if not self._places:
             raise DataError(f"{self.info_path}: lists no image; expected {_WHAT}")
         numbers = sorted({place.file for place in self._places.values()})
-        self._paths = {number: self.info_path.with_name(_shard_name(number)) for number in numbers}
+        self._paths = {number: self.info_path.with_name(shard_name(number)) for number in numbers}
         self._open: dict[int, tuple[Any, Any, Any]] = {}
         self._process = os.getpid()
         self.image_ids: list[str] = list(self._places)
         self.files: list[Path] = [self.info_path, *self._paths.values()]
         try:
             self.dim: int = self._check_shards()
+            self.extractor: str | None = self._read_extractor()
         finally:
             self.close()
 
@@ -94,7 +92,7 @@ class ObjectFeatures:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_open": {}}
 
-    def _place(self, image_id: str) -> _Place:
+    def _place(self, image_id: str) -> Place:
         if image_id not in self._places:
             raise DataError(
                 f"{self.info_path}: image {image_id!r} has no features; "
@@ -109,6 +107,17 @@ class ObjectFeatures:
         if number not in self._open:
             self._open[number] = _open_shard(self._paths[number])
         return self._open[number]
+
+    def _read_extractor(self) -> str | None:
+        names = {self._shard(number)[0].attrs.get(EXTRACTOR) for number in self._paths}
+        if len(names) > 1:
+            listed = " and ".join(sorted(repr(name or "unnamed") for name in names))
+            raise DataError(
+                f"{self.info_path}: its shards come from the extractors {listed}; "
+                "use the shards of one extractor"
+            )
+        name = names.pop()
+        return None if name is None else str(name)
 
     def _check_shards(self) -> int:
         shapes = {number: self._shard(number)[1].shape for number in self._paths}
@@ -128,7 +137,7 @@ class ObjectFeatures:
             else:
                 continue
             raise DataError(
-                f"{self.info_path}: image {image_id!r}: {fault} of {_shard_name(place.file)}; "
+                f"{self.info_path}: image {image_id!r}: {fault} of {shard_name(place.file)}; "
                 "use the info file that came with these shards"
             )
         return dim
@@ -158,68 +167,3 @@ def _open_shard(path: Path) -> tuple[Any, Any, Any]:
             "give GQA's object features, not its spatial ones"
         )
     return file, features, boxes
-
-
-def write_object_features(
-    folder: str | Path,
-    regions: Iterable[tuple[str, Regions]],
-    *,
-    shard_sizes: Sequence[int] | int,
-    rows: int = 100,
-) -> None:
-    """Write the official layout, each image padded with zeros to `rows`.
-
-    `shard_sizes` gives the images in every shard, or in each in turn. The info file appears last,
-    so an interrupted write is never read as whole.
-    """
-    if min([shard_sizes] if isinstance(shard_sizes, int) else shard_sizes, default=0) < 1:
-        raise DataError(f"{folder}: every shard needs room for an image, not {shard_sizes}")
-    sizes = repeat(shard_sizes) if isinstance(shard_sizes, int) else iter(shard_sizes)
-    info_path = Path(folder) / INFO_NAME
-    places: dict[str, _Place] = {}
-    remaining = iter(regions)
-    with atomic_path(info_path) as info, ExitStack() as shards:
-        for number, first in enumerate(remaining):
-            if (size := next(sizes, None)) is None:
-                raise DataError(f"{folder}: shard_sizes has no room for image {first[0]!r}")
-            path = shards.enter_context(atomic_path(info_path.with_name(_shard_name(number))))
-            images = chain([first], islice(remaining, size - 1))
-            _write_shard(path, number, images, (rows, first[1].features.shape[1]), places)
-        write_json_object(info, places.items())
-        info_path.unlink(missing_ok=True)  # It must never describe the new shards.
-
-
-def _write_shard(
-    path: Path,
-    number: int,
-    images: Iterable[tuple[str, Regions]],
-    shape: tuple[int, int],
-    places: dict[str, _Place],
-) -> None:
-    import h5py
-
-    rows, dim = shape
-    with h5py.File(path, "w") as file:
-        # A chunk that is never written reads as zeros and takes no space, so padding is free.
-        features, boxes = (
-            file.create_dataset(
-                name, (0, rows, width), "f4", maxshape=(None, rows, width), chunks=(1, chunk, width)
-            )
-            for name, width, chunk in (
-                ("features", dim, min(rows, _CHUNK_ROWS)),
-                ("bboxes", 4, rows),
-            )
-        )
-        for index, (image_id, image) in enumerate(images):
-            count = len(image.features)
-            if image_id in places:
-                raise DataError(f"image {image_id!r} is given twice; give each image once")
-            if count > rows or image.features.shape[1] != dim:
-                raise DataError(
-                    f"image {image_id!r}: features of shape {image.features.shape} do not fit "
-                    f"{rows} rows of {dim}; raise `rows`, and keep to one width"
-                )
-            for dataset, values in ((features, image.features), (boxes, image.boxes)):
-                dataset.resize(index + 1, axis=0)
-                dataset[index, :count] = values
-            places[image_id] = _Place(int(image.width), int(image.height), count, number, index)

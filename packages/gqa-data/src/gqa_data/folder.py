@@ -1,22 +1,37 @@
 """Finds GQA's files in a download, however it was unpacked."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from gqa_data.errors import DataError
 from gqa_data.features import INFO_NAME, ObjectFeatures
+from gqa_data.photos import PHOTO_SUFFIXES, find_photo
 from gqa_data.shards import ordered_shards, source_files
 
-# The usual folder first, then those that unpacking an archive under its own name makes, then flat.
-_QUESTIONS = ("questions", "questions1.2", "questions1.3", ".")
-_GRAPHS = ("sceneGraphs", ".")
-_OBJECTS = ("objects", "objectFeatures/objects", "objectFeatures", ".")
-_PHOTOS = ("images", "images/images", ".")
-_CHOICES = ("eval", "choices", *_QUESTIONS)
+# The number of questions in submission_all_questions.json, all of which the server expects. It is
+# the sum of val_all, testdev_all, test_all and challenge_all.
+SUBMISSION_QUESTIONS = 4_237_524
+
+
+def _places(*names: str) -> tuple[str, ...]:
+    """The usual folder, then one inside another, as "extract to a folder" makes them, then flat."""
+    return *names, *map("/".join, product(names, repeat=2)), "."
+
+
+_QUESTIONS = _places("questions", "questions1.2", "questions1.3")
+_GRAPHS = _places("sceneGraphs")
+_OBJECTS = _places("objects", "objectFeatures")
+_PHOTOS = _places("images")
+_CHOICES = (*_places("eval", "choices")[:-1], *_QUESTIONS)
+_GLOVE = (".", *_places("glove", "glove.6B")[:-1])
+_GLOVE_NAMES = ("glove.6B.300d.txt", "glove.6B.300d.zip", "glove.6B.zip")
 
 _QUESTION_NAME = re.compile(r"(\w+?)_(?:instructions|questions(?:(?:_\d+)?\.(?:json|parquet))?)")
-_IMAGE_ID = re.compile(r"[^/\\:\0]{1,200}")
+# Beside other files, only a numbered JPEG counts as a photo of the data.
+_LOOSE_PHOTO = re.compile(r"(?!\.).*\d\.jpe?g", re.IGNORECASE)
 
 
 class DataFolder:
@@ -67,9 +82,13 @@ class DataFolder:
         """True even for a part of the features, so that the rest is missed and not ignored."""
         return any(any(folder.glob("gqa_objects_*")) for folder in self._folders(_OBJECTS))
 
+    @property
+    def features_file(self) -> Path | None:
+        """The info file of the object features, if it is there."""
+        return self._find(_OBJECTS, INFO_NAME)
+
     def object_features(self) -> ObjectFeatures:
-        info = self._find(_OBJECTS, INFO_NAME)
-        if info is None:
+        if (info := self.features_file) is None:
             raise DataError(
                 f"{self.root}: has no objects/{INFO_NAME}; unpack objectFeatures.zip there"
             )
@@ -77,39 +96,46 @@ class DataFolder:
 
     @property
     def has_photos(self) -> bool:
-        return self._photos is not None
+        return self.photo_folder is not None
+
+    @cached_property
+    def photo_folder(self) -> Path | None:
+        folders = self._folders(_PHOTOS)
+        return next((folder for folder in folders if any(self._photos_in(folder))), None)
 
     def photo(self, image_id: str) -> Path:
         """The file of an image. No id can name a file outside the photos' folder."""
-        if not _IMAGE_ID.fullmatch(image_id):
-            raise DataError(f"{self.root}: {image_id[:80]!r} is not an image id; ids hold no path")
-        path = (self._photos or self.root / _PHOTOS[0]) / f"{image_id}.jpg"
-        if not path.is_file():
-            raise DataError(f"{path}: image {image_id!r} has no photo; unpack images.zip there")
+        folder = self.photo_folder or self.root / _PHOTOS[0]
+        if (path := find_photo(folder, image_id)) is None:
+            raise DataError(
+                f"{folder / image_id}.jpg: image {image_id!r} has no photo; unpack images.zip there"
+            )
         return path
 
+    @property
+    def glove_file(self) -> Path | None:
+        """GloVe's 300-dimensional vectors, as text or in their archive, if they are there."""
+        return next((path for name in _GLOVE_NAMES if (path := self._find(_GLOVE, name))), None)
+
     def inputs(self) -> list[Path]:
-        """Every file and folder of GQA's that is here, for `check_outputs` to protect."""
+        """Every file and folder of the data that is here, for `check_outputs` to protect."""
         found = [entry for entries in self._question_entries().values() for entry in entries]
         patterns = {
             _GRAPHS: "*_sceneGraphs.json",
             _CHOICES: "*_choices*",
             _OBJECTS: "gqa_objects_*",
+            _GLOVE: "glove.6B.*",
         }
         for places, pattern in patterns.items():
             found += [path for folder in self._folders(places) for path in folder.glob(pattern)]
-        if self._photos == self.root:
-            return found + list(self.root.glob("*[0-9].jpg"))
-        return found + ([self._photos] if self._photos else [])
+        if self.photo_folder == self.root:
+            return [*found, *self._photos_in(self.root)]
+        return found + ([self.photo_folder] if self.photo_folder else [])
 
-    @cached_property
-    def _photos(self) -> Path | None:
-        for folder in self._folders(_PHOTOS):
-            # Beside other files, only a numbered name marks a photo as part of the data.
-            pattern = "*[0-9].jpg" if folder == self.root else "*.jpg"
-            if any(folder.glob(pattern)):
-                return folder
-        return None
+    def _photos_in(self, folder: Path) -> Iterator[Path]:
+        if folder == self.root:
+            return (path for path in folder.iterdir() if _LOOSE_PHOTO.fullmatch(path.name))
+        return (path for path in folder.glob("[!.]*") if path.suffix in PHOTO_SUFFIXES)
 
     def _folders(self, places: tuple[str, ...]) -> list[Path]:
         return [folder for place in places if (folder := self.root / place).is_dir()]

@@ -82,6 +82,16 @@ def iter_json_object(path: Path, value: type[T], what: str) -> Iterator[tuple[st
         yield from zip(keys, values, strict=True)
 
 
+def read_json(path: Path, value: type[T], what: str) -> T:
+    """A whole JSON file at once, for a file that is not a series of records."""
+    opening(path, what)
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        return msgspec.json.decode(text, type=value, strict=False)
+    except _FAILURES as error:
+        raise _explain(error, path, "its content", text, 1, what) from error
+
+
 def without_repeats(
     path: Path, read: Callable[[], Iterator[tuple[list[str], T]]]
 ) -> Iterator[tuple[list[str], T]]:
@@ -187,6 +197,10 @@ def _explain(
     if isinstance(error, msgspec.ValidationError):
         reason = re.sub(r"`\$\[[^\]]*\]\.?", "`", reason).removesuffix(" - at ``")
         return DataError(f"{path}: {record}: {reason}; expected {what}")
+    if isinstance(error, RecursionError):
+        return DataError(f"{path}: JSON is nested more than {MAX_NESTING} deep; expected {what}")
+    if "truncated" in reason:
+        return DataError(f"{path}: {record}: JSON is truncated; download or write it again")
     if "utf-8" in reason.lower():  # The error's class depends on msgspec's version.
         return DataError(f"{path}: {record} is not UTF-8 text; save the file as UTF-8")
     if at := re.search(r"byte (\d+)", reason):

@@ -1,5 +1,6 @@
-"""Photos as RGB arrays."""
+"""Finds photos, and reads them as RGB arrays."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -10,6 +11,16 @@ from gqa_data.errors import DataError, require_file, unreadable
 from gqa_data.limits import MAX_PHOTO_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_IMAGE_ID = re.compile(r"[^/\\:\0]{1,200}")
+PHOTO_SUFFIXES = (".jpg", ".JPG", ".jpeg", ".JPEG", ".png", ".PNG")
+
+
+def find_photo(folder: Path, image_id: str) -> Path | None:
+    """The file in `folder` that is named after an image, if there is one."""
+    if not _IMAGE_ID.fullmatch(image_id):
+        raise DataError(f"{folder}: {image_id[:80]!r} is not an image id; ids hold no path")
+    paths = (folder / f"{image_id}{suffix}" for suffix in PHOTO_SUFFIXES)
+    return next((path for path in paths if path.is_file()), None)
 
 
 def read_photo(path: str | Path, *, upright: bool) -> NDArray[np.uint8]:

@@ -80,10 +80,10 @@ class Example(Struct, rename="camel", gc=False):
 
 
 class Choices(Struct, gc=False):
-    """The answers that count as valid, and as plausible, for one question."""
+    """The answers that count as valid, and as plausible. None is a list that is absent."""
 
-    valid: list[str]
-    plausible: list[str]
+    valid: list[str] | None = None
+    plausible: list[str] | None = None
 
 
 class Relation(Struct, omit_defaults=True, gc=False):

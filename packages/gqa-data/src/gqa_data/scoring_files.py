@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 
@@ -11,7 +12,9 @@ from gqa_data.json_writing import write_json_array
 from gqa_data.records import Choices
 from gqa_data.shards import Source, source_files
 
-_WHAT_IDS = "question ids (a JSON array of strings, an object keyed by them, or one on each line)"
+_Id = cast("type[object]", str | int)
+_WHAT_CHOICES = "GQA choices (id -> valid and plausible)"
+_WHAT_IDS = "question ids (a JSON array, an object keyed by them, or one on each line)"
 
 
 class _Attention(Struct, rename="camel", gc=False):
@@ -26,7 +29,12 @@ class _Ignored(Struct, gc=False):
 def iter_choices(source: Source) -> Iterator[tuple[str, Choices]]:
     """Stream (question id, choices) from a file or its shards."""
     for path in source_files(source):
-        yield from iter_json_object(path, Choices, "GQA choices (id -> valid and plausible)")
+        empty = True
+        for question_id, choices in iter_json_object(path, Choices, _WHAT_CHOICES):
+            empty = empty and choices.valid is None and choices.plausible is None
+            yield question_id, choices
+        if empty:
+            raise DataError(f"{path}: has no list of answers; expected {_WHAT_CHOICES}")
 
 
 def iter_attentions(path: str | Path) -> Iterator[tuple[str, list[list[float]]]]:
@@ -49,7 +57,7 @@ def read_ids(path: str | Path) -> list[str]:
         with path.open(encoding="utf-8-sig") as file:
             start = file.read(4096).lstrip()[:1]
         if start == "[":
-            return list(iter_json_array(path, str, _WHAT_IDS))
+            return [str(key) for key in iter_json_array(path, _Id, _WHAT_IDS)]
         if start == "{":
             return [key for keys, _ in object_blocks(path, _Ignored, _WHAT_IDS) for key in keys]
         lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]

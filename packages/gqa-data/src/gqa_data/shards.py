@@ -2,23 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec import Raw
+
 from gqa_data.errors import DataError, require_file
+from gqa_data.json_reading import object_blocks
 
 Source = str | Path | Sequence[str | Path]
 
 _NUMBERED = re.compile(r"(.*?[_-])(\d+)(?:-of-(\d+))?\.(?:json|parquet)")
-# The official train_all files do not say how many they are. Their size, over 1 GB each, tells
-# them from a smaller folder of the same name that has fewer shards by design.
-_OFFICIAL_STEM = "train_all_questions_"
+# GQA has ten shards of train_all, each over 1 GB. Their names do not say how many they are.
+_ALL_QUESTIONS = "_all_questions_"
 _OFFICIAL_SHARDS = 10
 _OFFICIAL_SHARD_BYTES = 900_000_000
 
 
 def source_files(source: Source) -> list[Path]:
     """The files that `source` stands for. A missing file or shard is an error."""
+    if isinstance(source, bytes) or not isinstance(source, str | Path | Sequence):
+        raise DataError(f"expected the path of a file, not a value of type {type(source).__name__}")
     if not isinstance(source, str | Path):
         return [file for part in source for file in source_files(part)]
     path = Path(source)
@@ -52,11 +56,36 @@ def ordered_shards(files: Sequence[Path]) -> list[Path]:
         series[match[1]][int(match[2])] = file
         total = max(total, int(match[3] or 0), int(match[2]) + 1)
     [(stem, shards)] = series.items()
-    if stem == _OFFICIAL_STEM and min(f.stat().st_size for f in files) > _OFFICIAL_SHARD_BYTES:
+    official = min(file.stat().st_size for file in files) > _OFFICIAL_SHARD_BYTES
+    if official and stem == f"train{_ALL_QUESTIONS}":
         total = max(total, _OFFICIAL_SHARDS)
     for number in range(total):
         if number not in shards:
             raise DataError(
                 f"{folder}: shard {number} ({stem}{number}) is missing; unpack the archive again"
             )
-    return [shards[number] for number in range(total)]
+    ordered = [shards[number] for number in range(total)]
+    if stem.endswith(_ALL_QUESTIONS) and total < _OFFICIAL_SHARDS and files[0].suffix == ".json":
+        _require_balanced_questions(ordered, stem)
+    return ordered
+
+
+def _require_balanced_questions(shards: list[Path], stem: str) -> None:
+    """A split's balanced questions are among all of its questions, so they reveal a lost shard."""
+    folder = shards[0].parent
+    name = f"{stem.removesuffix(_ALL_QUESTIONS)}_balanced_questions.json"
+    places = (folder / name, folder.absolute().parent / name)
+    if (balanced := next((path for path in places if path.is_file()), None)) is None:
+        return
+    ids = set(_ids(balanced))
+    missing = ids.difference(*map(_ids, shards))
+    if missing and missing != ids:  # With no id in common, these are two unrelated sets.
+        raise DataError(
+            f"{folder}: shard {len(shards)} ({stem}{len(shards)}) is missing, since the others "
+            f"lack {len(missing):,} of the {len(ids):,} questions in {name}; unpack the archive "
+            f"again, or save a subset that you chose as one file, {stem[:-1]}.json"
+        )
+
+
+def _ids(path: Path) -> Iterator[str]:
+    return (key for keys, _ in object_blocks(path, Raw, "GQA questions") for key in keys)

@@ -4,6 +4,16 @@ from gqa_eval.checking import Report, check
 from gqa_eval.errors import EvalError
 from gqa_eval.metrics import Part
 from gqa_eval.results import Comparison, Scores
-from gqa_eval.scoring import compare, score
+from gqa_eval.scoring import check_scorable, compare, score
 
-__all__ = ["Comparison", "EvalError", "Part", "Report", "Scores", "check", "compare", "score"]
+__all__ = [
+    "Comparison",
+    "EvalError",
+    "Part",
+    "Report",
+    "Scores",
+    "check",
+    "check_scorable",
+    "compare",
+    "score",
+]

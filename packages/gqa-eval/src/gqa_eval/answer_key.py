@@ -94,7 +94,10 @@ def read_key(questions: Questions, ids: Ids | None, *, normalize: bool) -> Answe
         )
     if not rows:
         where = "" if subset is None else " in the subset"
-        raise EvalError(f"{name}: no balanced question{where}, so there is nothing to score")
+        raise EvalError(
+            f"{name}: no balanced question{where}, so there is nothing to score; accuracy counts "
+            "only the questions whose `isBalanced` is true or absent"
+        )
     return AnswerKey(rows, answers, None if subset is None else list(subset))
 
 

@@ -93,27 +93,32 @@ def consistency(key: AnswerKey, marked: Marked) -> Marks:
 
 def among_choices(
     key: AnswerKey, marked: Marked, choices: Source | None, *, normalize: bool
-) -> tuple[Marks, Marks]:
-    """Whether each prediction is valid, and whether it is plausible, in one pass over the file."""
+) -> dict[str, Marks]:
+    """Whether each prediction is `valid`, and `plausible`, in one pass; NaN without such a list."""
     if not choices:
         raise Unavailable("needs --choices: *_choices.json from eval.zip (train and val only)")
     templates = column(key.rows, "detailed")
     places = {row.id: index for index, row in enumerate(key.rows)}
-    marks = np.full((2, len(key.rows)), np.nan)
+    marks = {kind: np.full(len(key.rows), np.nan) for kind in ("valid", "plausible")}
     for question_id, listed in iter_choices(choices):
         if (index := places.get(question_id)) is None:
             continue
-        for kind, answers in enumerate((listed.valid, listed.plausible)):
-            allowed = _COMMON_CHOICES if "Common" in templates[index] else answers
-            given = marked.given[index]
-            marks[kind, index] = given in (map(normalized, allowed) if normalize else allowed)
+        for kind, values in marks.items():
+            allowed = _COMMON_CHOICES if "Common" in templates[index] else getattr(listed, kind)
+            if allowed is not None:
+                given = marked.given[index]
+                values[index] = given in (map(normalized, allowed) if normalize else allowed)
+    return marks
+
+
+def with_every_list(key: AnswerKey, listed: dict[str, Marks], kind: str) -> Marks:
     require_none(
-        [key.rows[index].id for index in np.flatnonzero(np.isnan(marks[0]))],
-        "choices",
+        [key.rows[index].id for index in np.flatnonzero(np.isnan(listed[kind]))],
+        f"`{kind}` choices",
         "question",
         "give this split's *_choices.json from eval.zip",
     )
-    return marks[0], marks[1]
+    return listed[kind]
 
 
 def distribution(key: AnswerKey, marked: Marked) -> float:

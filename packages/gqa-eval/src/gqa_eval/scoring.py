@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from gqa_data import Source, source_files
+from gqa_data import Source, iter_choices, source_files
 
 from gqa_eval import metrics
 from gqa_eval.answer_key import Ids, Questions, read_key
@@ -54,8 +54,8 @@ def score(
         "binary": lambda: metrics.by_openness(key, marked, is_open=False),
         "open": lambda: metrics.by_openness(key, marked, is_open=True),
         "consistency": lambda: metrics.consistency(key, marked),
-        "validity": lambda: listed()[0],
-        "plausibility": lambda: listed()[1],
+        "validity": lambda: metrics.with_every_list(key, listed(), "valid"),
+        "plausibility": lambda: metrics.with_every_list(key, listed(), "plausible"),
         "grounding": lambda: grounding(key, scene_graphs, attentions, attention_form),
     }
     marks = {name: m for name, f in averaged.items() if (m := attempt(name, f)) is not None}
@@ -117,6 +117,18 @@ def compare(
         near_misses=(one.near_misses, two.near_misses),
         normalized=normalize,
     )
+
+
+@reading()
+def check_scorable(questions: Questions, choices: Source | None = None) -> None:
+    """Raise now what `score` would raise for these files later, whatever the predictions.
+
+    It reads each file once. A metric that would only be unavailable is no error.
+    """
+    _find_first(choices)
+    read_key(questions, None, normalize=False)
+    for _ in iter_choices(choices or ()):
+        pass
 
 
 def _percent(marks: Marks) -> float:

@@ -1,0 +1,137 @@
+"""Writes object features in GQA's layout, one image at a time."""
+
+import io
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
+
+from gqa_data.atomic import atomic_path
+from gqa_data.errors import DataError
+from gqa_data.features import EXTRACTOR, INFO_NAME, Place, shard_name
+from gqa_data.json_writing import write_json_object
+from gqa_data.limits import MAX_OBJECTS
+from gqa_data.records import Regions
+
+_CHUNK_ROWS = 10
+
+
+def write_object_features(
+    folder: str | Path,
+    regions: Iterable[tuple[str, Regions]],
+    *,
+    shard_sizes: Sequence[int] | int,
+    rows: int = 100,
+    extractor: str | None = None,
+) -> None:
+    """Write the official layout, each image padded with zeros to at least `rows`.
+
+    `shard_sizes` gives the images in every shard, or in each in turn. The info file appears last,
+    so an interrupted write is never read as whole. Earlier features in the folder are replaced.
+    """
+    if min([shard_sizes] if isinstance(shard_sizes, int) else shard_sizes, default=0) < 1:
+        raise DataError(f"{folder}: every shard needs room for an image, not {shard_sizes}")
+    sizes = repeat(shard_sizes) if isinstance(shard_sizes, int) else iter(shard_sizes)
+    info_path = Path(folder) / INFO_NAME
+    remaining = _consistent(regions)
+
+    def write_shards(shards: ExitStack) -> Generator[tuple[str, Place], None, None]:
+        for number, first in enumerate(remaining):
+            if (size := next(sizes, None)) is None:
+                raise DataError(f"{folder}: shard_sizes has no room for image {first[0]!r}")
+            path = shards.enter_context(atomic_path(info_path.with_name(shard_name(number))))
+            images = chain([first], islice(remaining, size - 1))
+            shape = rows, first[1].features.shape[1]
+            yield from _write_shard(path, number, images, shape, extractor)
+
+    with atomic_path(info_path) as info, ExitStack() as shards:
+        try:
+            with closing(write_shards(shards)) as places:
+                write_json_object(info, places)
+        except OSError as error:
+            raise DataError(f"{folder}: the features could not be written ({error})") from error
+        info_path.unlink(missing_ok=True)  # It must never describe the new shards.
+        for earlier in info_path.parent.glob("gqa_objects_[0-9]*.h5"):
+            earlier.unlink()
+
+
+def _consistent(regions: Iterable[tuple[str, Regions]]) -> Iterator[tuple[str, Regions]]:
+    """Pass on the images, and refuse those that `ObjectFeatures` could not read back."""
+    seen: set[str] = set()
+    dim = None
+    for image_id, image in regions:
+        count, width = image.features.shape
+        dim = dim or width
+        if image_id in seen:
+            raise DataError(f"image {image_id!r} is given twice; give each image once")
+        if count > MAX_OBJECTS:
+            raise DataError(f"image {image_id!r} has {count} regions; keep {MAX_OBJECTS} at most")
+        if width != dim:
+            raise DataError(
+                f"image {image_id!r} has features {width} wide, and earlier images {dim}; "
+                "use the features of one extractor"
+            )
+        seen.add(image_id)
+        yield image_id, image
+
+
+class _ShardFile(io.FileIO):
+    """Hides a failed write from HDF5, which can crash when it closes a file after one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data)
+        with self._noting_failure():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+
+
+def _write_shard(
+    path: Path,
+    number: int,
+    images: Iterable[tuple[str, Regions]],
+    shape: tuple[int, int],
+    extractor: str | None,
+) -> Iterator[tuple[str, Place]]:
+    import h5py
+
+    rows, dim = shape
+    with _ShardFile(path, "w+") as disk, h5py.File(disk, "w") as file:
+        if extractor is not None:
+            file.attrs[EXTRACTOR] = extractor
+        # A chunk that is never written reads as zeros and takes no space, so padding is free.
+        features, boxes = (
+            file.create_dataset(
+                name, (0, rows, width), "f4", maxshape=(None, None, width), chunks=(1, chunk, width)
+            )
+            for name, width, chunk in (
+                ("features", dim, min(rows, _CHUNK_ROWS)),
+                ("bboxes", 4, rows),
+            )
+        )
+        for index, (image_id, image) in enumerate(images):
+            count = len(image.features)
+            rows = max(rows, count)
+            for dataset, values in ((features, image.features), (boxes, image.boxes)):
+                dataset.resize((index + 1, rows, values.shape[1]))
+                dataset[index, :count] = values
+            if disk.failure:
+                break
+            yield image_id, Place(int(image.width), int(image.height), count, number, index)
+    if disk.failure:
+        raise disk.failure
