@@ -91,7 +91,7 @@ def test_the_gpu_layout_and_max_rows_compute_the_same(branch, device, monkeypatc
     rows, questions = batch()
     cut = torch.cat([own[:50] for own in rows.split(COUNTS.tolist())])
     expected = branch.reason(*questions, branch.encode(cut, COUNTS.clamp(max=50))).logits
-    monkeypatch.setattr("gqa_msca.buckets._pads_freely", lambda device: True)
+    monkeypatch.setattr("gqa_msca.buckets._uses_one_bucket", lambda device: True)
     capped = MscaBranch(replace(branch.config, max_rows=50)).eval().to(device)
     capped.load_state_dict(branch.state_dict())
     rows, questions = batch(device=device)
@@ -100,11 +100,29 @@ def test_the_gpu_layout_and_max_rows_compute_the_same(branch, device, monkeypatc
     assert_close(logits.cpu(), expected, atol=slack, rtol=0)
 
 
-def test_with_max_rows_no_value_is_read_back_from_the_device():
+@pytest.mark.parametrize(("max_rows", "longest"), [(2, None), (None, 3), (2, 3), (None, 0)])
+def test_with_a_bound_no_value_is_read_back_from_the_device(max_rows, longest):
     """Tensors on the meta device have no values, so reading one raises."""
-    branch = MscaBranch(replace(CONFIG, max_rows=2)).to("meta")
+    branch = MscaBranch(replace(CONFIG, max_rows=max_rows)).to("meta")
     rows, questions = batch(device="meta")
-    assert branch.reason(*questions, branch.encode(rows, COUNTS.to("meta"))).logits.shape == (7, 5)
+    counts = COUNTS.to("meta")
+    logits = branch.reason(*questions, branch.encode(rows, counts, longest=longest), counts).logits
+    logits.sum().backward()
+    assert logits.shape == (7, 5)
+
+
+@pytest.mark.parametrize("gpu_layout", [False, True])
+@pytest.mark.parametrize("counts", [COUNTS, COUNTS * 0], ids=["rows", "no rows"])
+def test_the_exact_longest_changes_no_bit_in_training(branch, counts, gpu_layout, monkeypatch):
+    monkeypatch.setattr("gqa_msca.buckets._uses_one_bucket", lambda device: gpu_layout)
+    rows, questions = batch(counts)
+    results = []
+    for longest in (None, int(counts.max())):
+        torch.manual_seed(0)
+        encoded = branch.train().encode(rows, counts, longest=longest)
+        output = branch.reason(*questions, encoded, attend=9)
+        results.append((output, torch.autograd.grad(output.logits.sum(), [*branch.parameters()])))
+    assert_close(*results, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("device", ["cpu", cuda])
@@ -163,6 +181,7 @@ def test_standardizing_needs_real_rows(sample):
         (lambda b, rows, q: replace(CONFIG, fusion_dim=0), "fusion_dim"),
         (lambda b, rows, q: b.encode(rows[:, :5], COUNTS), r"\(R, 6\)"),
         (lambda b, rows, q: b.encode(rows[:9], COUNTS), "9 rows"),
+        (lambda b, rows, q: b.encode(rows, COUNTS, longest=199), "an image has 200"),
         (lambda b, rows, q: b.encode(rows, -COUNTS), "least is -200"),
         (lambda b, rows, q: b.reason(*q, b.encode(rows, COUNTS[:2])), "2 questions"),
         (lambda b, rows, q: b.reason(q[0], q[1].int(), q[2], b.encode(rows, COUNTS)), "bool"),

@@ -85,7 +85,7 @@ def by_the_equations(weights, config, question, rows, sample):
     ],
 )
 def test_logits_and_attention_follow_the_equations(options, monkeypatch):
-    monkeypatch.setattr("gqa_msca.buckets._BUCKET", 4)  # six sequences then make two buckets
+    monkeypatch.setattr("gqa_msca.buckets._BUCKET_SIZE", 4)  # six sequences then make two buckets
     torch.manual_seed(0)
     config = MscaConfig(dim=6, answers=5, row_width=7, **options)
     branch = MscaBranch(config).double().eval()

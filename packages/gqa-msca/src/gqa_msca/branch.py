@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gqa_msca.buckets import plan, restore
+from gqa_msca.buckets import make_buckets, restore_order
 from gqa_msca.config import MscaConfig, MscaError
-from gqa_msca.frames import FrameStem
 from gqa_msca.fusion import Fusion
 from gqa_msca.recurrent import ContextEncoder
+from gqa_msca.regions import RegionProjection
 
 # (B, S, width) vectors and a (B, S) mask, to (B, S, d) states and a (B, d) summary.
 Encoder = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -30,6 +30,7 @@ class Encoded(NamedTuple):
     states: Tensor  # (P, d)
     starts: Tensor  # (I,): where each image's states begin
     counts: Tensor  # (I,): its rows; with none it still has one state, the learned row's
+    longest: int | None  # a bound on the counts, where one is known
 
 
 class Output(NamedTuple):
@@ -61,7 +62,7 @@ class MscaBranch(nn.Module):
         self.empty = nn.Parameter(torch.randn(config.row_width) * config.row_width**-0.5)
         self.stem = None
         if config.frames:
-            self.stem = FrameStem(config.row_width, config.word_width, config.frame_dropout)
+            self.stem = RegionProjection(config.row_width, config.word_width, config.frame_dropout)
         fusion_dim = config.fusion_dim or dim
         self.fusion = Fusion(dim, fusion_dim, config.residual)
         width = 2 * fusion_dim + (dim if config.question_summary else 0)
@@ -80,24 +81,30 @@ class MscaBranch(nn.Module):
             raise MscaError("standardize needs one or more rows, of finite features")
         self.stem.standardize(rows)
 
-    def encode(self, rows: Tensor, counts: Tensor, *, room: int | None = None) -> Encoded:
+    def encode(
+        self, rows: Tensor, counts: Tensor, *, longest: int | None = None, room: int | None = None
+    ) -> Encoded:
         """`rows` (R, row_width) holds image after image, `counts` (I,) how many each has.
 
-        Rows past the counts are ignored. So is `room`: `config.max_rows` fixes shapes here.
+        `longest` is at least the largest count. With it, and `counts` on the rows' device, neither
+        this call nor `reason` waits for a GPU. Rows past the counts are ignored, and so is `room`.
         """
         self._check_rows(rows, counts)
+        if longest is not None and counts.is_cpu and longest < counts.max():
+            raise MscaError(f"longest is {longest}, but an image has {int(counts.max())} rows")
         counts = counts.to(rows.device)
         first = counts.cumsum(0) - counts
-        if self.config.max_rows:
-            counts = counts.clamp(max=self.config.max_rows)
-        buckets = plan(counts.clamp(min=1), self.config.max_rows)
+        bounds = [max(bound, 1) for bound in (longest, self.config.max_rows) if bound is not None]
+        if longest := min(bounds, default=None):
+            counts = counts.clamp(max=longest)
+        buckets = make_buckets(counts.clamp(min=1), longest)
 
         # One gather for all buckets, as each would fill a gradient the size of `rows`.
         index = []
         for bucket in buckets:
-            places, members = bucket.places().T, bucket.members[:, None]
-            real = places < counts[members]
-            index.append(torch.where(real, first[members] + places, len(rows)).flatten())
+            positions, indices = bucket.positions().T, bucket.indices[:, None]
+            real = positions < counts[indices]
+            index.append(torch.where(real, first[indices] + positions, len(rows)).flatten())
         padded = torch.cat([rows.to(self.empty.dtype), self.empty[None]])
         padded = padded.index_select(0, torch.cat(index))
         if self.stem is not None:
@@ -106,13 +113,15 @@ class MscaBranch(nn.Module):
         states, starts, done = [], [], 0
         parts = torch.split(padded, [bucket.size for bucket in buckets])
         for bucket, part in zip(buckets, parts, strict=True):
-            mask = bucket.lengths[:, None] > bucket.places().T
+            mask = bucket.lengths[:, None] > bucket.positions().T
             states.append(self.encoder(part.view(*mask.shape, -1), mask)[0].flatten(0, 1))
             starts.append(torch.arange(done, done + bucket.size, bucket.steps, device=rows.device))
             done += bucket.size
         if (width := states[0].shape[1]) != self.config.dim:
             raise MscaError(f"the encoder's states are {width} wide, but dim is {self.config.dim}")
-        return Encoded(self._norm(torch.cat(states)), restore(starts, buckets), counts)
+        return Encoded(
+            self._norm(torch.cat(states)), restore_order(starts, buckets), counts, longest
+        )
 
     def reason(
         self,
@@ -130,42 +139,45 @@ class MscaBranch(nn.Module):
 
         With `attend` above zero, attention comes back too, over that many rows. `room` is ignored.
         """
-        states, starts, counts = encoded
+        states, starts, counts, longest = encoded
         if image is not None:
             starts, counts = starts[image], counts[image]
         self._check_questions(words, word_mask, summary, len(counts))
-        buckets = plan(counts.clamp(min=1), self.config.max_rows)
+        buckets = make_buckets(counts.clamp(min=1), longest)
 
         index = [
             (
-                starts[bucket.members] + torch.minimum(bucket.places(), bucket.lengths - 1)
+                starts[bucket.indices] + torch.minimum(bucket.positions(), bucket.lengths - 1)
             ).T.flatten()
             for bucket in buckets
         ]
         contexts = torch.split(states.index_select(0, torch.cat(index)), list(map(len, index)))
         words = self._norm(words.masked_fill(~word_mask[..., None], 0)).to(states.dtype)
-        spoken = words.shape[1]
-        words, word_mask = F.pad(words, (0, 0, 0, -spoken % 8)), F.pad(word_mask, (0, -spoken % 8))
+        num_words = words.shape[1]
+        words, word_mask = (
+            F.pad(words, (0, 0, 0, -num_words % 8)),
+            F.pad(word_mask, (0, -num_words % 8)),
+        )
         scale = _TOP_SCORE / self.config.dim if self.config.state_norm else 1.0
         fused = [
             self.fusion(
                 context.view(-1, bucket.steps, self.config.dim),
                 bucket,
-                words.index_select(0, bucket.members),
-                word_mask[bucket.members],
+                words.index_select(0, bucket.indices),
+                word_mask[bucket.indices],
                 scale,
             )
             for bucket, context in zip(buckets, contexts, strict=True)
         ]
 
-        logits = self._answer(restore([part.pooled for part in fused], buckets), summary)
+        logits = self._classify(restore_order([part.pooled for part in fused], buckets), summary)
         if attend <= 0:
             return Output(logits, None, None)
         attention = [part.attention() for part in fused]
-        word_attention = restore([weights for weights, _ in attention], buckets) * word_mask
-        wins = [F.pad(wins, (0, attend - wins.shape[1])) for _, wins in attention]
-        row_attention = restore(wins, buckets) * (counts > 0)[:, None]
-        return Output(logits, word_attention[:, None, :spoken], row_attention[:, None])
+        word_attention = restore_order([weights for weights, _ in attention], buckets) * word_mask
+        over_rows = [F.pad(weights, (0, attend - weights.shape[1])) for _, weights in attention]
+        row_attention = restore_order(over_rows, buckets) * (counts > 0)[:, None]
+        return Output(logits, word_attention[:, None, :num_words], row_attention[:, None])
 
     def forward(
         self, words: Tensor, word_mask: Tensor, summary: Tensor, rows: Tensor, row_mask: Tensor
@@ -184,7 +196,7 @@ class MscaBranch(nn.Module):
     def _norm(self, states: Tensor) -> Tensor:
         return F.layer_norm(states, states.shape[-1:]) if self.config.state_norm else states
 
-    def _answer(self, pooled: Tensor, summary: Tensor) -> Tensor:
+    def _classify(self, pooled: Tensor, summary: Tensor) -> Tensor:
         pooled = self._norm(pooled)
         if self.config.question_summary:
             pooled = torch.cat([pooled, self._norm(summary)], -1)

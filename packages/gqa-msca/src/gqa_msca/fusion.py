@@ -14,14 +14,14 @@ from gqa_msca.recurrent import ContextEncoder
 
 class Fused(NamedTuple):
     pooled: Tensor  # (b, 2h)
-    winners: Tensor  # (b, 2h): the position that each maximum came from
+    argmax: Tensor  # (b, 2h): the position that each maximum came from
     weights: Tensor  # (b, T, S): how each position matched the question's words
 
     def attention(self) -> tuple[Tensor, Tensor]:
-        """(b, S) matching weights, averaged by the (b, T) shares of maxima that positions won."""
-        share = torch.ones_like(self.winners, dtype=torch.float32) / self.winners.shape[1]
-        wins = share.new_zeros(self.weights.shape[:2]).scatter_add(1, self.winners, share)
-        return (wins[..., None] * self.weights).sum(1), wins
+        """Attention over words (b, S), and over positions (b, T): their fractions of the maxima."""
+        fraction = torch.ones_like(self.argmax, dtype=torch.float32) / self.argmax.shape[1]
+        rows = fraction.new_zeros(self.weights.shape[:2]).scatter_add(1, self.argmax, fraction)
+        return (rows[..., None] * self.weights).sum(1), rows
 
 
 class Fusion(nn.Module):
@@ -45,6 +45,6 @@ class Fusion(nn.Module):
         if self.narrow is not None:
             joined = self.narrow(joined).relu()
         states = self.lstm.states(joined.transpose(0, 1), bucket.lengths)
-        padding = (bucket.places() >= bucket.lengths)[..., None]
-        pooled, winners = states.masked_fill(padding, -torch.inf).max(0)
-        return Fused(pooled, winners, weights)
+        padding = (bucket.positions() >= bucket.lengths)[..., None]
+        pooled, argmax = states.masked_fill(padding, -torch.inf).max(0)
+        return Fused(pooled, argmax, weights)

@@ -22,6 +22,7 @@ class ContextEncoder(nn.Module):
 
     def __init__(self, width: int, dim: int, residual: bool = False, dropout: float = 0.0) -> None:
         super().__init__()
+        # The forward and the backward LSTM. These names are keys in stored weights.
         self.ahead, self.back = nn.LSTM(width, dim // 2), nn.LSTM(width, dim // 2)
         self.dropout = dropout
         self.skip: nn.Module | None = None
@@ -34,20 +35,20 @@ class ContextEncoder(nn.Module):
         `mask` (B, T) is True at real positions, which come first. Padding's states are zero.
         """
         lengths = mask.sum(1).clamp(min=1)
-        inputs = F.dropout(_narrowed(embedded), self.dropout, self.training).transpose(0, 1)
-        ahead, back = self._directions(inputs, lengths)
-        last = ahead[lengths - 1, torch.arange(len(mask), device=mask.device)]
-        states = self._join(inputs, ahead, back).transpose(0, 1)
-        return states * mask[..., None], torch.cat([last, back[0]], -1)
+        inputs = F.dropout(_autocast_input(embedded), self.dropout, self.training).transpose(0, 1)
+        forward, backward = self._directions(inputs, lengths)
+        last = forward[lengths - 1, torch.arange(len(mask), device=mask.device)]
+        states = self._join(inputs, forward, backward).transpose(0, 1)
+        return states * mask[..., None], torch.cat([last, backward[0]], -1)
 
     def states(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """(T, B, e) to (T, B, d), without dropout. Padding's states mean nothing."""
-        return self._join(inputs, *self._directions(_narrowed(inputs), lengths))
+        return self._join(inputs, *self._directions(_autocast_input(inputs), lengths))
 
     def _directions(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         steps, size = inputs.shape[:2]
-        places = torch.arange(steps, device=inputs.device)[:, None]
-        mirrored = torch.where(places < lengths, lengths - 1 - places, places)
+        positions = torch.arange(steps, device=inputs.device)[:, None]
+        mirrored = torch.where(positions < lengths, lengths - 1 - positions, positions)
         mirrored = (mirrored * size + torch.arange(size, device=inputs.device)).flatten()
 
         def flip(values: Tensor) -> Tensor:
@@ -56,12 +57,12 @@ class ContextEncoder(nn.Module):
         inputs = inputs.contiguous()
         return _run(self.ahead, inputs), flip(_run(self.back, flip(inputs)))
 
-    def _join(self, inputs: Tensor, ahead: Tensor, back: Tensor) -> Tensor:
-        states = torch.cat([ahead, back], -1)
+    def _join(self, inputs: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
+        states = torch.cat([forward, backward], -1)
         return states if self.skip is None else states + self.skip(inputs)
 
 
-def _narrowed(inputs: Tensor) -> Tensor:
+def _autocast_input(inputs: Tensor) -> Tensor:
     """PyTorch picks oneDNN by the input's type, before autocast changes it. Casting first lets it
     see whether this processor has the instructions."""
     if inputs.is_cpu and torch.is_autocast_enabled("cpu"):

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# A share of the mean variance, added to each feature's: one that is rarely on must not blow up.
+# A fraction of the mean variance, added to each feature's: one that is rarely on must not blow up.
 _FLOOR = 0.01
 
 
-class FrameStem(nn.Module):
+class RegionProjection(nn.Module):
     mean: Tensor
     deviation: Tensor
 
@@ -26,8 +26,9 @@ class FrameStem(nn.Module):
         """Takes each feature's mean and deviation from `rows` (R, f). Equal rows have none."""
         variance, mean = torch.var_mean(F.normalize(rows.to(self.mean), dim=1), 0, correction=0)
         self.mean.copy_(mean)
-        spread = variance.mean()
-        self.deviation.copy_(torch.where(spread > 1e-12, (variance + _FLOOR * spread).sqrt(), 1))
+        mean_variance = variance.mean()
+        deviation = (variance + _FLOOR * mean_variance).sqrt()
+        self.deviation.copy_(torch.where(mean_variance > 1e-12, deviation, 1))
 
     def forward(self, rows: Tensor) -> Tensor:
         """(R, f) to (R, e)."""
