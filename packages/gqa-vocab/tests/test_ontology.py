@@ -41,6 +41,11 @@ def test_categories_are_transitive_and_ignore_number(ontology):
     assert "vehicle" in ontology.categories("sailboat", borderline=True)
 
 
+def test_implication_has_one_direction(ontology):
+    assert ontology.implied_attributes("navy") == ("blue",)
+    assert ontology.implied_attributes("blue") == ()
+
+
 def test_opposites_and_similar_words_are_mutual(ontology):
     assert ontology.opposites("short") == ("tall", "long")
     assert ontology.opposites("tall") == ("short",)

@@ -1,1 +1,20 @@
-"""GQA's functional programs."""
+"""Parses and executes GQA's functional programs, and generates questions."""
+
+from gqa_programs import steps
+from gqa_programs.errors import ProgramError
+from gqa_programs.execution.executor import Execution, Executor, PreparedGraph, StepResult
+from gqa_programs.program import Program, parse_program, program_of
+from gqa_programs.statistics import Statistics
+
+__all__ = [
+    "Execution",
+    "Executor",
+    "PreparedGraph",
+    "Program",
+    "ProgramError",
+    "Statistics",
+    "StepResult",
+    "parse_program",
+    "program_of",
+    "steps",
+]

@@ -34,6 +34,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     attributes: _Lists = {}
     unnamed_attributes: _Lists = {}
+    attribute_kinds: _Lists = {}
     categories: _Lists = {}
     borderline: _Lists = {}
     words: _Words = msgspec.field(default_factory=_Words)
@@ -54,6 +55,7 @@ class Ontology:
         # A later file wins, so its types come first.
         parts = [part for f in reversed(files) for part in (f.attributes, f.unnamed_attributes)]
         self._types = _linked(pair for part in parts for pair in _inverted(part))
+        self._implied = _linked(pair for f in files for pair in _inverted(f.attribute_kinds))
         words = [file.words for file in files]
         self._opposites = _linked(_mutual(pair for w in words for pair in w.opposites))
         self._similar_attributes = _linked(_mutual(g for w in words for g in w.similar_attributes))
@@ -91,6 +93,10 @@ class Ontology:
     def types_of(self, attribute: str) -> tuple[str, ...]:
         """Every type of an attribute, the main one first: `short` is a height and a length."""
         return self._types.get(attribute, ())
+
+    def implied_attributes(self, attribute: str) -> tuple[str, ...]:
+        """The more general attributes that it implies: `navy` implies `blue`."""
+        return self._implied.get(attribute, ())
 
     def opposites(self, attribute: str) -> tuple[str, ...]:
         return self._opposites.get(attribute, ())

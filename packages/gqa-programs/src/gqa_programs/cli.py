@@ -1,0 +1,165 @@
+"""The gqa-programs command."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from gqa_data import (
+    Question,
+    check_outputs,
+    command,
+    iter_scene_graphs,
+    read_examples,
+    read_questions,
+    write_predictions,
+)
+from gqa_vocab import Ontology, VocabError
+from tyro.conf import Positional
+
+from gqa_programs.errors import ProgramError
+from gqa_programs.execution.executor import Executor
+from gqa_programs.program import program_of
+from gqa_programs.statistics import Statistics
+
+logger = logging.getLogger(__name__)
+
+_SHOWN = 5  # objects or answers in one line of an explanation
+
+Overwrite = Annotated[bool, tyro.conf.arg(help="Replace the output if it exists.")]
+OntologyFiles = Annotated[
+    tuple[Path, ...], tyro.conf.arg(help="TOML files that add attribute types and categories.")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Inputs:
+    questions: Positional[Path]
+    """Questions with programs: a file, or a folder of shards."""
+    graphs: Positional[Path]
+    """Scene graphs, annotated or detected."""
+    statistics: Path | None = None
+    """A file from `gqa-programs count`. It improves the answers on detected graphs."""
+    ontology: OntologyFiles = ()
+
+    def executor(self) -> Executor:
+        statistics = Statistics.load(self.statistics) if self.statistics else None
+        return Executor(statistics, Ontology.load(*self.ontology))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(_Inputs):
+    """Execute each question's program on its image's graph, and write the answers."""
+
+    out: Path
+    """The predictions to write, as the array that GQA's server takes."""
+    overwrite: Overwrite = False
+
+    def main(self) -> None:
+        inputs = [self.questions, self.graphs, self.statistics, *self.ontology]
+        check_outputs([self.out], inputs, overwrite=self.overwrite)
+        executor = self.executor()
+        answers: dict[str, str] = {}  # in the questions' order
+        by_image: dict[str, list[Question]] = defaultdict(list)
+        total = 0
+        for question in read_questions(self.questions):
+            total += 1
+            if question.semantic or question.semantic_str:
+                answers[question.id] = ""
+                by_image[question.image_id].append(_program_only(question))
+        if not answers:
+            raise ProgramError(f"{self.questions}: no question has semantic or semanticStr")
+
+        for image_id, graph in iter_scene_graphs(self.graphs):
+            if questions := by_image.pop(image_id, None):
+                prepared = executor.prepare(graph)
+                for question in questions:
+                    answers[question.id] = prepared.run(program_of(question)).answer
+        without_graph = sum(map(len, by_image.values()))
+        if without_graph == len(answers):
+            raise ProgramError(
+                f"{self.graphs}: has no graph for any image of {self.questions}, "
+                f"such as {next(iter(by_image))!r}"
+            )
+        write_predictions(self.out, (pair for pair in answers.items() if pair[1]))
+        logger.info(f"Wrote {len(answers) - without_graph:,} answers to {self.out}.")
+        if skipped := total - len(answers):
+            logger.warning(f"Left out {skipped:,} questions that have no program.")
+        if without_graph:
+            logger.warning(f"Left out {without_graph:,} questions whose image has no graph.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explain(_Inputs):
+    """Print each step of one question's program, with the objects that it finds."""
+
+    question_id: Positional[str]
+    """The question's id."""
+
+    def main(self) -> None:
+        questions = (q for q in read_questions(self.questions) if q.id == self.question_id)
+        if (question := next(questions, None)) is None:
+            raise ProgramError(f"{self.questions}: has no question {self.question_id!r}")
+        program = program_of(question).canonical()
+        graphs = (g for image, g in iter_scene_graphs(self.graphs) if image == question.image_id)
+        if (graph := next(graphs, None)) is None:
+            raise ProgramError(f"{self.graphs}: has no graph for image {question.image_id!r}")
+
+        execution = self.executor().prepare(graph).run(program)
+        print(f"{question.question} (image {question.image_id})")
+        for number, (text, step) in enumerate(
+            zip(str(program).split("->"), execution.steps, strict=True)
+        ):
+            objects = {f"{graph.objects[i].name} #{i}": w for i, w in step.objects.items()}
+            shown = list((step.answers or objects).items())[:_SHOWN]
+            found = ", ".join(f"{label} {weight:.2f}" for label, weight in shown)
+            print(f"{number}. {text}\n     {found or 'no object'}")
+        print(f"Answer: {execution.answer} ({'exact' if execution.exact else 'inferred'})")
+        if question.answer:
+            print(f"True answer: {question.answer}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Count:
+    """Count names, attributes and relations in training graphs, for `--statistics`."""
+
+    graphs: Positional[Path]
+    """Annotated scene graphs of the training split."""
+    out: Path
+    """The safetensors file to write."""
+    questions: Path | None = None
+    """Training questions. Their answers are counted too."""
+    ontology: OntologyFiles = ()
+    overwrite: Overwrite = False
+
+    def main(self) -> None:
+        inputs = [self.graphs, self.questions, *self.ontology]
+        check_outputs([self.out], inputs, overwrite=self.overwrite)
+        statistics = Statistics.count(
+            iter_scene_graphs(self.graphs),
+            read_examples(self.questions) if self.questions else (),
+            Ontology.load(*self.ontology),
+        )
+        statistics.save(self.out)
+        logger.info(f"Wrote the statistics of {statistics.images:,} graphs to {self.out}.")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    chosen: Run | Explain | Count = tyro.cli(
+        Run | Explain | Count,
+        args=argv,
+        prog="gqa-programs",
+        description="Run GQA's programs on scene graphs, and generate new questions.",
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    with command("gqa-programs", VocabError):
+        chosen.main()
+
+
+def _program_only(question: Question) -> Question:
+    """Keeps the program in its smaller form and drops the answer, which the executor never sees."""
+    semantic = None if question.semantic_str else question.semantic
+    return Question(question.id, "", "", semantic=semantic, semantic_str=question.semantic_str)

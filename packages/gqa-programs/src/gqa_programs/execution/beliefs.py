@@ -1,0 +1,210 @@
+"""A graph as arrays of probabilities.
+
+N is the number of objects plus one. The last entry stands for an object that the detector missed,
+which has no name and lies anywhere. V is the number of distinct names in the graph.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from gqa_programs.execution.constants import K
+from gqa_programs.execution.geometry import Array, Geometry, sigmoid
+from gqa_programs.execution.priors import Priors, Weights
+from gqa_programs.index import GraphIndex
+
+_ANYWHERE = (0.3, 0.3, 0.7, 0.7)
+_UNSCORED = 0.99
+
+
+class Beliefs:
+    def __init__(self, index: GraphIndex, priors: Priors) -> None:
+        self.index = index
+        self.priors = priors
+        graph, objects = index.graph, index.objects
+        boxes = np.array([item.xyxy for item in objects], dtype=float).reshape(-1, 4)
+        boxes /= [max(graph.width, 1), max(graph.height, 1)] * 2
+        self.geometry = Geometry(np.vstack([boxes.clip(0, 1), _ANYWHERE]))
+        scores = np.array([1.0 if item.score is None else item.score for item in objects] + [0.0])
+        self.presence: Array = scores.clip(0, 1) ** K.presence  # (N,)
+        self.salience: Array = (self.geometry.area / 0.05) ** K.salience  # (N,)
+
+        columns: dict[str, int] = {}
+        entries = [
+            (row, columns.setdefault(index.lexicon.name(name).text, len(columns)), probability)
+            for row, item in enumerate(objects)
+            for name, probability in (item.name_probs or {item.name: 1.0}).items()
+        ]
+        self.names = list(columns)
+        self.name_probs = np.zeros((len(objects) + 1, len(columns)))  # (N, V)
+        for row, column, probability in entries:
+            self.name_probs[row, column] += probability
+        self.name_probs **= K.name_power
+        self._attributes: dict[str, Array] = {}
+        self._relations: dict[str, Array] = {}
+        self._likeness: dict[str, Array] = {}
+
+    def by_name(self, weights: Weights) -> Array:
+        """(V,)"""
+        return np.array([weights[name] for name in self.names])
+
+    def likeness(self, label: str) -> Array:
+        """(V,): how well each name fits a program's label."""
+        if label not in self._likeness:
+            self._likeness[label] = self.by_name(self.priors.likeness(label))
+        return self._likeness[label]
+
+    @cached_property
+    def askable(self) -> Array:
+        return self.by_name(self.priors.askable)
+
+    def attributes(self, type_name: str, label: str) -> Array:
+        """(N, values): each object's distribution over a type, if it is called `label`."""
+        base = self.priors.distribution("", type_name)
+        if type_name not in self._attributes:
+            self._attributes[type_name] = self._seen(type_name, base) ** K.attr_power
+        lift = (self.priors.distribution(label, type_name) / base) ** K.attr_prior
+        joint = self._attributes[type_name] * lift
+        return np.asarray(joint / joint.sum(1, keepdims=True))
+
+    @cached_property
+    def _claims(self) -> dict[str, list[tuple[int, float]]]:
+        """Attribute -> the objects that are said to have it, each with a probability."""
+        claims = defaultdict(list)
+        attribute = self.index.lexicon.attribute
+        for row, item in enumerate(self.index.objects):
+            scores = item.attribute_scores or [_UNSCORED] * len(item.attributes)
+            for label, score in zip(item.attributes, scores, strict=False):
+                claims[attribute(label)[0]].append(
+                    (row, min(max(K.score_gain * score, 0), _UNSCORED))
+                )
+        return claims
+
+    def _seen(self, type_name: str, base: Array) -> Array:
+        """What the detector says. Base rates fill the probability that it leaves over."""
+        lexicon, values = self.index.lexicon, self.priors.values(type_name)
+        columns = {value: column for column, value in enumerate(values)}
+        seen = np.zeros((len(self.presence), len(values)))
+        for attribute, claims in self._claims.items():
+            for value in lexicon.attribute(attribute):
+                if value in columns:
+                    for row, probability in claims:
+                        seen[row, columns[value]] = probability
+                    break
+        for row, item in enumerate(self.index.objects):
+            if item.attribute_probs and (
+                probs := _of_type(item.attribute_probs, type_name, values)
+            ):
+                seen[row] = [probs.get(value, 0.0) for value in values]
+        total = seen.sum(1, keepdims=True)
+        seen = (
+            _UNSCORED * seen / np.maximum(total, 1) + (1 - _UNSCORED * np.minimum(total, 1)) * base
+        )
+        if type_name == "size":
+            large = self.priors.resemblance("large", "size") - self.priors.resemblance(
+                "small", "size"
+            )
+            odds = (self.geometry.area / 0.05) ** K.size
+            odds[-1] = 1
+            seen *= odds[:, None] ** (large / 2)
+        return np.asarray(seen)
+
+    def side(self, side: str) -> Array:
+        """(N,): whether each object is on the left, right, top or bottom, or in the middle."""
+        x, y = self.geometry.center - 0.5
+        offsets = {"left": -x, "right": x, "top": -y, "bottom": y}
+        fit = sigmoid(offsets.get(side, 0.17 - abs(x)) / K.side_soft)
+        fit[-1] = 0.5
+        return fit
+
+    def relation(self, label: str) -> Array:
+        """(N, N): whether [subject, object] holds, from the edges and from the boxes."""
+        predicate = self.index.lexicon.predicate(label)
+        if predicate.meaning not in self._relations:
+            fit = self.geometry.layout(predicate.layout) + K.relation_floor
+            fit[-1] = fit[:, -1] = K.relation_missed
+            for lower, upper in (("left", "right"), ("above", "below")):
+                if predicate.layout in (lower, upper):
+                    # A missed object is more likely on the side that has more room.
+                    before = self.side("left" if lower == "left" else "top")
+                    before = before if predicate.layout == lower else 1 - before
+                    fit[:, -1] *= 0.5 + before
+                    fit[-1] *= 1.5 - before
+            fit += K.edge * self._edges(label)
+            np.fill_diagonal(fit[:-1, :-1], 0)
+            self._relations[predicate.meaning] = fit
+        return self._relations[predicate.meaning]
+
+    def _edges(self, label: str) -> Array:
+        lexicon = self.index.lexicon
+        asked = lexicon.predicate(label)
+        found = np.zeros((len(self.presence),) * 2)
+        for name, (subjects, targets, scores) in self._edges_by_predicate.items():
+            stated = lexicon.predicate(name)
+            if asked.meaning in stated.implies:
+                found[subjects, targets] += scores
+            elif asked.layout == stated.layout:
+                found[subjects, targets] += K.edge_layout * scores
+            if stated.converse == asked.layout:
+                found[targets, subjects] += scores
+        return np.asarray(np.minimum(found, 1) ** K.edge_power)
+
+    @cached_property
+    def _edges_by_predicate(self) -> dict[str, tuple[list[int], list[int], Array]]:
+        rows = {object_id: row for row, object_id in enumerate(self.index.ids)}
+        edges = defaultdict(list)
+        for row, item in enumerate(self.index.objects):
+            for edge in item.relations:
+                if edge.object in rows:
+                    score = 1.0 if edge.score is None else edge.score
+                    edges[edge.name].append((row, rows[edge.object], score))
+        return {
+            name: (
+                [e[0] for e in found],
+                [e[1] for e in found],
+                np.clip([e[2] for e in found], 0, 1),
+            )
+            for name, found in edges.items()
+        }
+
+    def scene(self, type_name: str) -> Array:
+        """The whole image's distribution over a type, such as the weather or the place."""
+        values, lexicon = self.priors.values(type_name), self.index.lexicon
+        key = f"scene {type_name}"
+        if key in self._attributes:
+            return self._attributes[key]
+        mass = (self.presence * self.salience) @ self.name_probs
+        by_kind: dict[str, float] = defaultdict(float)
+        for name, weight in zip(self.names, mass.tolist(), strict=True):
+            for kind in lexicon.name(name).kinds:
+                by_kind[kind] += weight
+        cues = lexicon.common_sense.cues
+        found = np.array(
+            [
+                by_kind.get(value, 0) + K.cue * sum(by_kind.get(c, 0) for c in cues.get(value, ()))
+                for value in values
+            ]
+        )
+        if type_name not in ("place", "room", "location"):
+            skies = self.presence * (self.name_probs @ self.likeness("sky"))
+            found += skies @ self.attributes(type_name, "sky")
+        found += K.missed * self.priors.distribution("scene", type_name)
+        found /= found.sum()
+        probs = _of_type(self.index.graph.attribute_probs or {}, type_name, values)
+        graph = self.index.graph
+        stated = {"weather": graph.weather, "location": graph.location}.get(type_name)
+        if probs := probs or ({stated: 10.0} if stated else {}):
+            found += K.scene * np.array([probs.get(value, 0.0) for value in values])
+        self._attributes[key] = found / found.sum()
+        return self._attributes[key]
+
+
+def _of_type(
+    distributions: dict[str, dict[str, float]], type_name: str, values: tuple[str, ...]
+) -> dict[str, float]:
+    """The distribution of that type, or of any type that holds all of its values."""
+    if type_name in distributions:
+        return distributions[type_name]
+    named = [value for value in values if value]
+    return next((p for p in distributions.values() if all(value in p for value in named)), {})

@@ -1,0 +1,123 @@
+"""The executor: prepares a graph once, and runs programs on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gqa_data import SceneGraph
+from gqa_vocab import Ontology
+
+from gqa_programs.execution.beliefs import Beliefs
+from gqa_programs.execution.exact import WHOLE_IMAGE, UndecidedError, run_exactly
+from gqa_programs.execution.inference import Candidates, infer
+from gqa_programs.execution.priors import Priors
+from gqa_programs.index import GraphIndex
+from gqa_programs.lexicon import SCENE, Lexicon
+from gqa_programs.program import Program
+from gqa_programs.statistics import Statistics
+
+_SHOWN = 0.01  # an object with less weight is left out of a step's result
+
+_Value = Candidates | dict[int, float] | dict[str, float] | float | bool
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """Both are sorted, the highest first."""
+
+    objects: dict[str, float]
+    """Object id -> the probability that the step means it. What is missing from 1 is the
+    probability of an object that the graph lacks. A step that answers has its inputs' objects."""
+    answers: dict[str, float]
+    """Answer -> probability. It is empty for a step that only finds objects."""
+
+
+class Execution:
+    """A program's result on one graph."""
+
+    def __init__(self, program: Program, values: Sequence[_Value], ids: list[str], exact: bool):
+        self._program = program
+        self._values = values
+        self._ids = ids
+        self.exact = exact
+        """True if the answer follows from the graph by logic, and False if it is inferred."""
+        self.probabilities = _answers(values[-1])
+        """Candidate answer -> probability, the highest first. They sum to 1."""
+        self.answer = next(iter(self.probabilities))
+
+    @cached_property
+    def steps(self) -> list[StepResult]:
+        results: list[StepResult] = []
+        for step, value in zip(self._program.steps, self._values, strict=True):
+            if step.gives == "objects":
+                results.append(StepResult(self._objects(value), {}))
+            else:
+                read = {k: w for i in step.inputs for k, w in results[i].objects.items()}
+                results.append(StepResult(_sorted(read), _answers(value)))
+        return results
+
+    def _objects(self, value: _Value) -> dict[str, float]:
+        if isinstance(value, Candidates):
+            weights = [] if value.label == SCENE else value.posterior.tolist()
+            return _sorted({i: w for i, w in zip(self._ids, weights, strict=False) if w >= _SHOWN})
+        assert isinstance(value, dict)
+        total = sum(value.values())
+        return _sorted({self._ids[int(n)]: w / total for n, w in value.items() if n != WHOLE_IMAGE})
+
+
+class PreparedGraph:
+    """A graph with the indexes that programs share. Do not change the graph while it is in use."""
+
+    def __init__(self, index: GraphIndex, priors: Priors) -> None:
+        self._index = index
+        self._priors = priors
+        self._certain = not index.graph.attribute_probs and not any(
+            item.score is not None
+            or item.name_probs
+            or item.attribute_probs
+            or item.attribute_scores
+            or any(edge.score is not None for edge in item.relations)
+            for item in index.objects
+        )
+
+    @cached_property
+    def _beliefs(self) -> Beliefs:
+        return Beliefs(self._index, self._priors)
+
+    def run(self, program: Program) -> Execution:
+        """Always gives an answer. It never reads the program's object ids."""
+        if self._certain:
+            try:
+                return Execution(program, run_exactly(program, self._index), self._index.ids, True)
+            except UndecidedError:
+                pass
+        return Execution(program, infer(program, self._beliefs), self._index.ids, False)
+
+
+class Executor:
+    """Runs programs exactly on graphs without scores, and by inference on graphs with scores.
+
+    `statistics` of training data sharpen the inference. It caches what it learns about words, so
+    use one executor for many graphs.
+    """
+
+    def __init__(
+        self, statistics: Statistics | None = None, ontology: Ontology | None = None
+    ) -> None:
+        self._priors = Priors(Lexicon(ontology), statistics or Statistics())
+
+    def prepare(self, graph: SceneGraph) -> PreparedGraph:
+        return PreparedGraph(GraphIndex(graph, self._priors.lexicon), self._priors)
+
+
+def _answers(value: _Value) -> dict[str, float]:
+    if isinstance(value, bool | float):
+        return _sorted({"yes": float(value), "no": 1.0 - value})
+    assert isinstance(value, dict)
+    total = sum(value.values())
+    return _sorted({str(answer): weight / total for answer, weight in value.items()})
+
+
+def _sorted(weights: dict[str, float]) -> dict[str, float]:
+    """Ties go by the alphabet, because the order of a program's options can give a hint."""
+    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))

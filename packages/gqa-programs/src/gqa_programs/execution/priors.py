@@ -1,0 +1,223 @@
+"""What to expect before looking: from common sense, and from statistics where there are some."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from gqa_programs.execution.constants import K
+from gqa_programs.execution.geometry import Array
+from gqa_programs.lexicon import ANYTHING, Lexicon
+from gqa_programs.statistics import Statistics
+from gqa_programs.steps import Role
+
+_CACHED = 2**14
+_GUESSES = 5
+_IMPLIED = 200.0
+
+Partners = dict[tuple[str, str, str], Counter[str]]
+
+
+class Weights(dict[str, float]):
+    """Name -> weight, computed when a name is first looked up."""
+
+    def __init__(self, weigh: Callable[[str], float]) -> None:
+        self._weigh = weigh
+
+    def __missing__(self, name: str) -> float:
+        self[name] = weight = self._weigh(name)
+        return weight
+
+
+class Priors:
+    """Every result is cached, so one object should serve many graphs."""
+
+    def __init__(self, lexicon: Lexicon, statistics: Statistics) -> None:
+        self.lexicon = lexicon
+        self._statistics = statistics
+        self._attributes: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, counts in statistics.attributes.items():
+            for kind in ("", *lexicon.name(name).kinds):
+                self._attributes[kind].update(counts)
+        self._partners = _count_partners(lexicon, statistics)
+        self._totals = {key: counts.total() for key, counts in self._partners.items()}
+        self._objects = sum(statistics.names.values())
+        asked = sum(n for a, n in statistics.answers.items() if a in statistics.spellings)
+        self._answers_per_object = asked / max(self._objects, 1)
+        self.likeness = lru_cache(_CACHED)(self._likeness)
+        self.preference = lru_cache(_CACHED)(self._preference)
+        self.guesses = lru_cache(_CACHED)(self._guesses)
+        self.values = lru_cache(_CACHED)(self._values)
+        self.distribution = lru_cache(_CACHED)(self._distribution)
+        self.resemblance = lru_cache(_CACHED)(self._resemblance)
+        self.attribute_lift = lru_cache(_CACHED)(self._attribute_lift)
+        self.askable = Weights(self._askable)
+
+    def _likeness(self, label: str) -> Weights:
+        """How well an object with a detected name fits a program's label."""
+        lexicon = self.lexicon
+        asked = lexicon.name(label)
+
+        def weigh(text: str) -> float:
+            name = lexicon.name(text)
+            if label in ANYTHING or name.text == asked.text:
+                return 1.0
+            if asked.singular in name.kinds:
+                return K.other_number
+            if not set(lexicon.ontology.similar_names(asked.singular)).isdisjoint(name.kinds):
+                return K.similar
+            if asked.singular in name.loose_kinds:
+                return K.borderline
+            if name.singular in asked.loose_kinds:
+                return K.broader
+            if lexicon.related(label, text) or _joined(asked.singular) == _joined(name.singular):
+                return K.head
+            return (
+                K.sibling if set(asked.kinds[1:3]) & set(name.kinds[1:3]) - {"he", "she"} else 0.0
+            )
+
+        return Weights(weigh)
+
+    def _askable(self, text: str) -> float:
+        """How likely an object with this name is to be the answer to a question."""
+        name = self.lexicon.name(text)
+        weight = K.body if "body part" in name.kinds else 1.0
+        if len(name.kinds) == 1:
+            weight *= K.uncategorized
+        if self._statistics.answers:
+            expected = self._statistics.spellings.get(name.text, 0) * self._answers_per_object
+            seen = self._statistics.answers.get(name.text, 0)
+            weight *= ((seen + K.answer_count) / (expected + K.answer_count)) ** K.answer_lift
+        return float(weight)
+
+    def _usual(self, predicate: str, role: Role) -> list[str]:
+        sense = self.lexicon.common_sense
+        table = sense.subjects if role == "s" else sense.objects
+        layout = self.lexicon.predicate(predicate).layout
+        verb = predicate.partition(" ")[0]
+        if role == "o" and layout not in ("on", "in"):
+            verb = predicate
+        return table.get(verb) or table.get(layout, [])
+
+    def _contexts(self, predicate: str, role: Role, anchor: str) -> list[tuple[str, str, str]]:
+        """Keys of the partners' counts, from the most general to the most specific."""
+        meant = self.lexicon.predicate(predicate)
+        anchor = self.lexicon.name(anchor).singular
+        keys = [(meant.layout, role, ""), (meant.meaning, role, "")]
+        keys += [(meant.layout, role, anchor), (meant.meaning, role, anchor)]
+        return [key for key in dict.fromkeys(keys) if key in self._partners]
+
+    def _preference(self, predicate: str, role: Role, anchor: str) -> Weights:
+        """How usual it is that an object with a name has `role` in a relation with `anchor`."""
+        usual = self._usual(predicate, role)
+        contexts = self._contexts(predicate, role, anchor)
+
+        def weigh(text: str) -> float:
+            name = self.lexicon.name(text)
+            ranks = [usual.index(kind) for kind in name.kinds if kind in usual]
+            weight = 1 / (1 + K.usual_decay * min(ranks)) if ranks else K.unusual if usual else 1.0
+            share = base = (self._statistics.names.get(name.singular, 0) + 1) / (self._objects + 1)
+            for key in contexts:
+                counts = self._partners[key]
+                smoothing = K.lift_count * len(counts) ** 0.5
+                share = (counts[name.singular] + smoothing * share) / (
+                    self._totals[key] + smoothing
+                )
+            return float(weight * (share / base) ** K.lift)
+
+        return Weights(weigh)
+
+    def _guesses(self, label: str, predicate: str, role: Role, anchor: str) -> dict[str, float]:
+        """The likely names of an object that the detector missed."""
+        counts: dict[str, float] = defaultdict(float)
+        for key in self._contexts(predicate, role, anchor) if predicate else ():
+            for name, count in self._partners[key].most_common(4 * _GUESSES):
+                counts[name] += count / self._totals[key]
+        usual = self._usual(predicate, role) if predicate else []
+        for names in (usual, self.lexicon.common_sense.commonest.get(label, ())):
+            for rank, name in enumerate(names, 2):
+                counts[name] += 1 / rank**2
+        if not counts or label not in ANYTHING:
+            for name in self.lexicon.ontology.members(label):
+                counts[name] += (self._statistics.names.get(name, 0) + 1) / (self._objects + 1000)
+        kind = self.lexicon.name(label).singular
+        best = Counter(
+            {
+                name: count * self.askable[name]
+                for name, count in counts.items()
+                if name != anchor
+                and (label in ANYTHING or kind in self.lexicon.name(name).kinds[1:])
+            }
+        ).most_common(_GUESSES)
+        total = sum(count for _, count in best)
+        return {name: count / total for name, count in best} or {
+            "thing" if label in ANYTHING else label: 1.0
+        }
+
+    def _values(self, type_name: str) -> tuple[str, ...]:
+        """A type's attributes. An attribute without a type is a type of its own, with `not`."""
+        return self.lexicon.ontology.attribute_types.get(type_name) or (type_name, "")
+
+    def _distribution(self, label: str, type_name: str) -> Array:
+        """The probability of each of a type's values for a name, or for any name if it is ''."""
+        sense, values = self.lexicon.common_sense, self.values(type_name)
+        name = self.lexicon.name(label)
+        if label:
+            expected = self.distribution("", type_name).copy()
+            for number, value in enumerate(values):
+                if value in name.implied:
+                    expected[number] *= _IMPLIED
+                elif not set(name.kinds).isdisjoint(sense.typical.get(value, ())):
+                    expected[number] *= K.typical
+        else:
+            rates = dict(sense.base_rates.get(type_name, ()))
+            expected = np.array([rates.get(value, 1.0) for value in values])
+        expected *= K.prior_count / expected.sum()
+        if "" not in values and not set(name.implied).intersection(values):
+            counts = self._attributes.get(name.singular, Counter())
+            expected += [counts.get(value, 0) for value in values]
+        return np.asarray(expected / expected.sum())
+
+    def _resemblance(self, attribute: str, type_name: str) -> Array:
+        """How far each of a type's values counts as `attribute`."""
+        similar = self.lexicon.ontology.similar_attributes(attribute)
+        return np.array(
+            [
+                1.0
+                if attribute in self.lexicon.attribute(value)
+                else K.attr_similar * (value in similar)
+                for value in self.values(type_name)
+            ]
+        )
+
+    def _attribute_lift(self, attribute: str, type_name: str, negated: bool) -> Weights:
+        """How much more often than other objects a name has, or lacks, an attribute."""
+        resemblance = self.resemblance(attribute, type_name)
+        fit = 1.01 - resemblance if negated else resemblance + 0.01
+        base = self.distribution("", type_name) @ fit
+        return Weights(
+            lambda name: float(self.distribution(name, type_name) @ fit / base) ** K.filter_name
+        )
+
+
+def _joined(name: str) -> str:
+    return name.replace(" ", "").replace("-", "")
+
+
+def _count_partners(lexicon: Lexicon, statistics: Statistics) -> Partners:
+    """(meaning or layout, role, the other object's kind or '') -> the names in that role."""
+    partners: Partners = defaultdict(Counter)
+    for label, by_subject in statistics.relations.items():
+        predicate = lexicon.predicate(label)
+        sides = [(key, "s", "o") for key in dict.fromkeys([predicate.meaning, predicate.layout])]
+        if predicate.converse:
+            sides.append((predicate.converse, "o", "s"))
+        for subject, targets in by_subject.items():
+            for target, count in targets.items():
+                for key, subject_role, target_role in sides:
+                    for kind in ("", *lexicon.name(target).kinds):
+                        partners[key, subject_role, kind][subject] += count
+                    for kind in ("", *lexicon.name(subject).kinds):
+                        partners[key, target_role, kind][target] += count
+    return dict(partners)

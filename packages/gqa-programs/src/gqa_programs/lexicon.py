@@ -1,0 +1,143 @@
+"""What the words of a program mean in a graph: the ontology, and a table of common sense."""
+
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from importlib import resources
+from typing import NamedTuple
+
+import msgspec
+from gqa_vocab import Ontology, clean_label
+
+ANYTHING = frozenset({"_", "this", "that", "it", "they", "these", "object", "thing"})
+"""Labels that fit every object."""
+SCENE = "scene"
+POSITIONS = {"hposition": ("left", "right"), "vposition": ("top", "bottom")}
+_CACHED_WORDS = 2**16
+
+_Lists = dict[str, list[str]]
+
+
+class CommonSense(msgspec.Struct, forbid_unknown_fields=True):
+    """`commonsense.toml` explains each part."""
+
+    relations: _Lists
+    converses: dict[str, str]
+    layouts: _Lists
+    subjects: _Lists
+    objects: _Lists
+    implied: _Lists
+    typical: _Lists
+    commonest: _Lists
+    cues: _Lists
+    comparatives: dict[str, tuple[str, int]]
+    ranks: dict[str, list[list[str]]]
+    base_rates: dict[str, list[tuple[str, float]]]
+
+
+class Name(NamedTuple):
+    text: str
+    singular: str
+    kinds: tuple[str, ...]  # the singular, then every label that surely fits it, nearest first
+    loose_kinds: frozenset[str]  # also the borderline categories
+    implied: tuple[str, ...]  # attributes that the name implies
+
+
+class Predicate(NamedTuple):
+    text: str
+    meaning: str  # equal for synonyms
+    implies: tuple[str, ...]  # its own meaning, and "on" for "sitting on"
+    converse: str | None  # the meaning that holds in the other direction
+    layout: str
+
+
+class Lexicon:
+    """Looks up labels. Every lookup is cached, so one lexicon should serve many graphs."""
+
+    def __init__(self, ontology: Ontology | None = None) -> None:
+        self.ontology = ontology or Ontology.load()
+        self.common_sense = sense = _common_sense()
+        self.places = frozenset(self.ontology.attribute_types["place"])
+        self._relations = {word: key for key, words in sense.relations.items() for word in words}
+        self._layouts = self._relations | {
+            word: key for key, words in sense.layouts.items() for word in words
+        }
+        self._converses = sense.converses | {b: a for a, b in sense.converses.items()}
+        self.name = lru_cache(_CACHED_WORDS)(self._name)
+        self.attribute = lru_cache(_CACHED_WORDS)(self._attribute)
+        self.predicate = lru_cache(_CACHED_WORDS)(self._predicate)
+        self.related = lru_cache(_CACHED_WORDS)(self._related)
+
+    def _name(self, label: str) -> Name:
+        text = clean_label(label)
+        singular = self.ontology.singular(text)
+        kinds = [singular, *self.ontology.categories(text)]
+        implied = [a for a, names in self.common_sense.implied.items() if _share(kinds, names)]
+        if singular in self.places:
+            kinds.append("place")
+        if "person" in kinds:
+            kinds += [] if "female" in implied else ["he"]
+            kinds += [] if "male" in implied else ["she"]
+        loose = frozenset([*kinds, *self.ontology.categories(text, borderline=True)])
+        return Name(text, singular, tuple(kinds), loose, tuple(implied))
+
+    def _attribute(self, label: str) -> tuple[str, ...]:
+        """The cleaned attribute, then those that it implies."""
+        text = clean_label(label)
+        return text, *self.ontology.implied_attributes(text)
+
+    def _predicate(self, label: str) -> Predicate:
+        text = clean_label(label)
+        words = text.split()
+        layout = next((self._layouts[e] for e in _endings(words) if e in self._layouts), "near")
+        ending = next((e for e in _endings(words) if e in self._relations), None)
+        # The "by" of a passive, such as "covered by", does not mean "near".
+        if ending is None or (ending == "by" and words[0].endswith("ed") and words[0] != "parked"):
+            return Predicate(text, text, (text,), None, layout)
+        relation = self._relations[ending]
+        meaning = text.removesuffix(ending) + relation
+        implies = tuple(dict.fromkeys([meaning, relation]))
+        return Predicate(text, meaning, implies, self._converses.get(relation), layout)
+
+    def _related(self, label: str, other: str) -> bool:
+        """Whether an object named `other` might be called `label` by someone."""
+        asked, name = self.name(label), self.name(other)
+        return (
+            asked.singular in name.loose_kinds
+            or name.singular in asked.loose_kinds
+            or asked.singular == name.singular.rpartition(" ")[2]
+            or name.singular == asked.singular.rpartition(" ")[2]
+            or _share(self.ontology.similar_names(asked.singular), name.kinds)
+        )
+
+    def type_of(self, attribute: str, written: str = "") -> str:
+        """The type that a step names, else the attribute's main type, else ''."""
+        if written in POSITIONS or attribute in self.ontology.attribute_types.get(written, ()):
+            return written
+        return self.ontology.attribute_type(attribute) or written
+
+    def rank(self, name: str, attribute: str) -> int | None:
+        """A name's group in `[ranks]`, from its nearest category. Group 0 has the most."""
+        groups = self.common_sense.ranks.get(attribute, ())
+        ranks = (i for kind in self.name(name).kinds for i, g in enumerate(groups) if kind in g)
+        return next(ranks, None)
+
+
+def short_answer(predicate: str) -> str:
+    """A predicate as GQA gives it for an answer: `left` for "to the left of"."""
+    words = predicate.split()
+    return words[-2] if len(words) > 2 and words[-1] == "of" else predicate
+
+
+@cache
+def _common_sense() -> CommonSense:
+    text = (resources.files("gqa_programs") / "commonsense.toml").read_text(encoding="utf-8")
+    return msgspec.convert(tomllib.loads(text), CommonSense)
+
+
+def _endings(words: list[str]) -> Iterator[str]:
+    return (" ".join(words[start:]) for start in range(len(words)))
+
+
+def _share(some: Iterable[str], others: Iterable[str]) -> bool:
+    return not set(some).isdisjoint(others)
