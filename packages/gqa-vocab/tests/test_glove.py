@@ -69,6 +69,27 @@ def test_bad_files_are_named(tmp_path, name, content, message):
         load_glove(tmp_path / name, WANTED)
 
 
+def test_a_cut_within_a_line_is_reported_without_asking_for_words(tmp_path, caplog):
+    path = tmp_path / "g.txt"
+    path.write_bytes(TEXT)
+    assert load_glove(path, []) == {}
+    assert not caplog.text
+    for size in range(TEXT.index(b"dog") + 1, len(TEXT)):
+        path.write_bytes(TEXT[:size])
+        caplog.clear()
+        if size < TEXT.index(b"9.25") + 1:
+            with pytest.raises(VocabError, match="cut short"):
+                load_glove(path, [])
+        else:
+            load_glove(path, [])
+            assert "may be cut short" in caplog.text
+
+
+def test_one_string_is_not_a_list(tmp_path):
+    with pytest.raises(VocabError, match="list of words"):
+        load_glove(tmp_path / "g.txt", "dog")
+
+
 def test_bad_archives_are_named(tmp_path):
     path = archive(tmp_path / "g.zip", {"a.50d.txt": TEXT, "a.100d.txt": TEXT})
     with pytest.raises(VocabError, match=r"a\.50d\.txt, a\.100d\.txt"):

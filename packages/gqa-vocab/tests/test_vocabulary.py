@@ -33,6 +33,13 @@ def test_one_string_is_not_a_list():
         build_vocabulary("objects.txt")
 
 
+@pytest.mark.parametrize("kind", ["objects", "attributes", "predicates"])
+def test_a_label_has_a_length_limit(kind):
+    assert len(getattr(build_vocabulary(**{kind: ["a " * 49 + "an"]}), kind)) == 1
+    with pytest.raises(VocabError, match="longer than 100 characters"):
+        build_vocabulary(**{kind: ["cup " * 26]})
+
+
 def test_a_saved_vocabulary_loads_without_nltk(vocabulary, tmp_path):
     path = tmp_path / "new" / "vocabulary.json"
     vocabulary.save(path)

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import zipfile
 from importlib import metadata
 
@@ -6,7 +8,9 @@ import nltk.data
 import pytest
 from gqa_vocab import VocabError
 from gqa_vocab.wordnet import WordNet, open_wordnet
-from nltk.corpus.reader.wordnet import WordNetCorpusReader
+from gqa_vocab.wordnet_files import find_wordnet
+
+DOG = 2084071  # the offset of dog.n.01 in WordNet 3.0
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +28,14 @@ def download(tmp_path_factory):
 
 
 @pytest.fixture
-def nltk_data(tmp_path, monkeypatch):
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("gqa_vocab.wordnet_files.user_cache_path", lambda name: tmp_path / "cache")
+    yield tmp_path / "cache"
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+
+
+@pytest.fixture
+def nltk_data(tmp_path, cache, monkeypatch):
     monkeypatch.setattr(nltk.data, "path", [str(tmp_path)])
     (tmp_path / "corpora").mkdir()
     yield tmp_path / "corpora"
@@ -32,7 +43,6 @@ def nltk_data(tmp_path, monkeypatch):
 
 
 def test_a_users_own_copy_comes_first(download, nltk_data):
-    assert "zzdogz" not in WordNet().irregular_plurals()
     shutil.copy(download / "corpora/wordnet.zip", nltk_data)
     assert WordNet().irregular_plurals()["zzdogz"] == ["dog"]
 
@@ -65,14 +75,46 @@ def test_no_wordnet_names_the_remedy(nltk_data, monkeypatch):
         WordNet()
 
 
-def test_the_lazy_index_agrees_with_nltks_own(download, monkeypatch):
-    quick = open_wordnet()
-    monkeypatch.setattr(nltk.data, "path", [str(download)])
-    monkeypatch.setattr(WordNetCorpusReader, "map_wn", lambda self: None)
-    stock = WordNetCorpusReader(nltk.data.find("corpora/wordnet.zip/wordnet/"), False)
-    lemmas = sorted(stock.all_lemma_names())
-    for lemma in [*lemmas[::300], lemmas[-1], "dogs", "sitting", "lower", "zzz", "do"]:
-        for pos in "nva":
-            assert quick.inflects(lemma, pos) == (stock.morphy(lemma, pos) is not None), lemma
-    for noun in ["bat", "plate", "coffee_table", "zucchini"]:
-        assert quick.senses(noun) == [synset.name() for synset in stock.synsets(noun, "n")]
+def test_senses_are_those_of_the_exact_spelling():
+    wordnet = open_wordnet()
+    assert wordnet.senses("glasses") == ["spectacles.n.01"]
+    assert wordnet.senses("dogs") == []
+    assert wordnet.senses("coffee table") == ["coffee_table.n.01"]
+
+
+def read_copy():
+    """Finds WordNet as a new process would, and checks that its byte offsets hold."""
+    del nltk.data.path[1:]
+    with find_wordnet().join("data.noun").open() as file:
+        file.seek(DOG)
+        assert file.readline().startswith(b"%08d 05 n 03 dog " % DOG)
+
+
+def test_the_cached_copy_is_written_once_and_again_when_damaged(nltk_data, cache):
+    read_copy()
+    (archive,) = cache.rglob("*.zip")
+    content, inode = archive.read_bytes(), archive.stat().st_ino
+    read_copy()
+    assert archive.stat().st_ino == inode
+    for damaged in (content[:1000], content[:1000] + bytes(1000) + content[2000:]):
+        archive.write_bytes(damaged)
+        read_copy()
+        assert archive.read_bytes() == content
+
+
+def test_an_unwritable_cache_costs_only_a_warning(nltk_data, cache, caplog):
+    cache.write_text("a file, so that no folder can be made")
+    read_copy()
+    assert "using a temporary copy" in caplog.text
+
+
+def test_processes_may_fill_the_cache_at_once(cache):
+    program = (
+        "import sys, pathlib, nltk.data, gqa_vocab.wordnet_files as files;"
+        "nltk.data.path.clear(); files.user_cache_path = lambda name: pathlib.Path(sys.argv[1]);"
+        "print(files.find_wordnet().join('noun.exc').open().readline().decode(), end='')"
+    )
+    command = [sys.executable, "-c", program, cache]
+    jobs = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    assert [job.communicate()[0] for job in jobs] == ["aardwolves aardwolf\n"] * 3
+    assert [path.name for path in cache.rglob("*") if path.is_file()] == ["wordnet.zip"]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from gqa_vocab.errors import VocabError
-from gqa_vocab.tokens import clean_label
+from gqa_vocab.labels import checked_label
 from gqa_vocab.vocabulary import Vocabulary
 
 
@@ -27,10 +27,11 @@ def build_vocabulary(
     from gqa_vocab.table import load_table
     from gqa_vocab.wordnet import open_wordnet
 
+    objects, attributes, predicates = map(_distinct, (objects, attributes, predicates))
     table, wordnet = load_table(senses), open_wordnet()
-    things = describe_objects(_distinct(objects), wordnet, table)
-    qualities = describe_attributes(_distinct(attributes), wordnet, table)
-    relations = describe_predicates(_distinct(predicates), wordnet, table)
+    things = describe_objects(objects, wordnet, table)
+    qualities = describe_attributes(attributes, wordnet, table)
+    relations = describe_predicates(predicates, wordnet, table)
     streams = sort_words(things, qualities, relations, wordnet.irregular_plurals())
     return Vocabulary(things, qualities, relations, streams)
 
@@ -38,4 +39,4 @@ def build_vocabulary(
 def _distinct(labels: Iterable[str]) -> list[str]:
     if isinstance(labels, str):
         raise VocabError(f"expected a list of labels, not the one string {labels!r}")
-    return sorted({clean_label(label) for label in labels} - {""})
+    return sorted({checked_label(label) for label in labels} - {""})

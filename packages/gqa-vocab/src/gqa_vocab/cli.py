@@ -1,5 +1,6 @@
 """The `gqa-vocab` command."""
 
+import logging
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import tyro
+from gqa_data import check_outputs, command
 
 from gqa_vocab.build import build_vocabulary
 from gqa_vocab.errors import VocabError
 from gqa_vocab.labels import read_labels
+
+logger = logging.getLogger(__name__)
 
 
 def objects(labels: Path, /, json: bool = False, senses: Path | None = None) -> None:
@@ -55,6 +59,7 @@ def build(
     attributes: Path | None = None,
     predicates: Path | None = None,
     senses: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Save a vocabulary, which then loads without WordNet.
 
@@ -64,15 +69,15 @@ def build(
         attributes: A text file with one attribute a line.
         predicates: A text file with one predicate a line.
         senses: A TOML file that extends the sense table.
+        overwrite: Replace the output file if it exists.
     """
     files = (objects, attributes, predicates)
     if not any(files):
         raise VocabError("give at least one of --objects, --attributes and --predicates")
-    if out.exists() and any(path and path.samefile(out) for path in (*files, senses)):
-        raise VocabError(f"--out {out} is one of the inputs: name another file")
+    check_outputs([out], [*files, senses], overwrite=overwrite)
     lists = [read_labels(path) if path else [] for path in files]
     build_vocabulary(*lists, senses=senses).save(out)
-    print(f"Wrote {out}: {sum(map(len, lists))} labels")
+    logger.info("Wrote %s: %d labels", out, sum(map(len, lists)))
 
 
 def _show(entries: Mapping[str, Mapping[str, Any]], json: bool) -> None:
@@ -88,19 +93,17 @@ def _show(entries: Mapping[str, Mapping[str, Any]], json: bool) -> None:
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    commands = (objects, attributes, predicates, build)
-    try:
-        tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in commands},
-            prog="gqa-vocab",
-            description="Singulars, hypernyms and groups for label lists, from WordNet.",
-            args=args,
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough; Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except (VocabError, OSError) as error:
-        sys.exit(f"gqa-vocab: {error}")
+    with command("gqa-vocab"):
+        try:
+            tyro.extras.subcommand_cli_from_dict(
+                {each.__name__: each for each in (objects, attributes, predicates, build)},
+                prog="gqa-vocab",
+                description="Singulars, hypernyms and groups for label lists, from WordNet.",
+                args=args,
+                config=(tyro.conf.FlagCreatePairsOff,),
+            )
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as `head`, has stopped. Python would complain again when it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)

@@ -1,6 +1,7 @@
 """Word vectors from GloVe's text file, or from the zip that it is published in."""
 
 import codecs
+import logging
 import os
 import zipfile
 import zlib
@@ -16,11 +17,18 @@ from gqa_vocab.errors import VocabError
 
 _LFS_POINTER = b"version https://git-lfs"
 
+logger = logging.getLogger(__name__)
+
 
 def load_glove(
     path: str | os.PathLike[str], words: Iterable[str]
 ) -> dict[str, NDArray[np.float32]]:
-    """The vectors of those of `words` that the file has. Only they are held in memory."""
+    """The vectors of those of `words` that the file has. Only they are held in memory.
+
+    Every line's length is checked, so `load_glove(path, [])` finds a damaged file.
+    """
+    if isinstance(words, str):
+        raise VocabError(f"expected a list of words, not the one string {words!r}")
     path = Path(path)
     wanted = {word.encode(): word for word in words}
     try:
@@ -100,6 +108,8 @@ def _read(file: IO[bytes], wanted: dict[bytes, str], path: Path) -> dict[str, ND
             f"{path} holds {rows} vectors but its header says {promised}; "
             "the file is cut short or damaged: download it again"
         )
+    if not raw.endswith(b"\n"):
+        logger.warning("%s does not end with a line break, so it may be cut short", path)
     return vectors
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from gqa_vocab.errors import VocabError
-from gqa_vocab.tokens import clean_label
+from gqa_vocab.labels import checked_label
 from gqa_vocab.vocabulary import AttributeGroup, PredicateGroup
 
 TABLE_VERSION = 1
@@ -89,7 +89,7 @@ class Table:
     def extend(self, file: _File) -> None:
         self.singulars |= {word: word for word in _cleaned(file.plurals.invariant)}
         for plural, singular in file.plurals.irregular.items():
-            self.singulars[clean_label(plural)] = clean_label(singular)
+            self.singulars[checked_label(plural)] = checked_label(singular)
         self.likenesses[:0] = [
             Likeness(_cleaned(rule.words), _cleaned(rule.of), _cleaned(rule.is_a))
             for rule in file.objects.likenesses
@@ -123,14 +123,14 @@ def _parse(content: bytes, source: str) -> _File:
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise VocabError(f"{source} is not a sense table in UTF-8 TOML: {error}") from error
     for plural, singular in file.plurals.irregular.items():
-        if not clean_label(singular):
+        if not checked_label(singular):
             raise VocabError(f"{source}: the singular of {plural!r} is blank")
     return file
 
 
 def _cleaned(labels: str | list[str]) -> list[str]:
-    return list(filter(None, map(clean_label, [labels] if isinstance(labels, str) else labels)))
+    return list(filter(None, map(checked_label, [labels] if isinstance(labels, str) else labels)))
 
 
 def _entries(names: _Names) -> dict[str, list[str]]:
-    return {clean_label(name): _cleaned(value) for name, value in names.items()}
+    return {checked_label(name): _cleaned(value) for name, value in names.items()}

@@ -1,13 +1,13 @@
 """What WordNet said about three label lists, kept so that it need never be asked again."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
+from gqa_data import atomic_path
 
 from gqa_vocab.errors import VocabError
 from gqa_vocab.tokens import clean_label
@@ -101,17 +101,8 @@ class Vocabulary(msgspec.Struct, frozen=True, dict=True):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON. An older file at `path` stays whole until the new one is."""
-        path = Path(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(msgspec.json.encode(self.to_dict()) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with atomic_path(Path(path)) as temporary:
+            temporary.write_bytes(msgspec.json.encode(self.to_dict()) + b"\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
