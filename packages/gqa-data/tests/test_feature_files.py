@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -153,5 +155,5 @@ def test_a_full_disk_gives_one_line_and_leaves_the_earlier_features(info, room):
     done = subprocess.run(arguments, capture_output=True, text=True)
     [line] = done.stderr.splitlines()
     assert done.returncode == 2
-    assert "could not be written" in line
+    assert os.strerror(errno.EFBIG) in line
     assert {path.name: path.read_bytes() for path in info.parent.iterdir()} == before

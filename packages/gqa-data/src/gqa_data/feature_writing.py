@@ -46,11 +46,8 @@ def write_object_features(
             yield from _write_shard(path, number, images, shape, extractor)
 
     with atomic_path(info_path) as info, ExitStack() as shards:
-        try:
-            with closing(write_shards(shards)) as places:
-                write_json_object(info, places)
-        except OSError as error:
-            raise DataError(f"{folder}: the features could not be written ({error})") from error
+        with closing(write_shards(shards)) as places:
+            write_json_object(info, places)
         info_path.unlink(missing_ok=True)  # It must never describe the new shards.
         for earlier in info_path.parent.glob("gqa_objects_[0-9]*.h5"):
             earlier.unlink()
@@ -134,4 +131,4 @@ def _write_shard(
                 break
             yield image_id, Place(int(image.width), int(image.height), count, number, index)
     if disk.failure:
-        raise disk.failure
+        raise OSError(disk.failure.errno, disk.failure.strerror, str(path.parent))
