@@ -1,20 +1,21 @@
 """`gqa download`, against a server on loopback that can break its connections."""
 
 import io
+import logging
 import shutil
 import threading
+import time
 import zipfile
 import zlib
 from dataclasses import replace
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 from types import SimpleNamespace
 
 import pytest
-import tenacity
 import tyro
 from filelock import FileLock
-from gqa_challenge.commands import download
 from gqa_challenge.commands.download import Download, run
 from gqa_challenge.errors import RunError
 from gqa_data import DataFolder
@@ -38,15 +39,26 @@ def files_in(folder, prefix=""):
 
 class Handler(BaseHTTPRequestHandler):
     """`server.script` says what each GET in turn does: bytes to send before breaking, a status
-    as a string, or new content to serve from then on. Past its end, GETs succeed."""
+    as a string with any Retry-After behind it, or new content to serve from then on. Past its
+    end, GETs succeed. `server.head_script` holds such statuses for HEAD."""
 
     def do_HEAD(self):
-        self.answer()
+        if self.server.head_script:
+            self.refuse(self.server.head_script.pop(0))
+        else:
+            self.answer()
+
+    def refuse(self, step):
+        status, _, retry_after = step.partition(" ")
+        self.send_response(int(status))
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
+        self.end_headers()
 
     def do_GET(self):
         step = self.server.script.pop(0) if self.server.script else None
         if isinstance(step, str):
-            self.send_error(int(step))
+            self.refuse(step)
             return
         if isinstance(step, bytes):
             self.server.files[self.path.removeprefix("/gqa/")], step = step, None
@@ -58,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return b""
         etag, start = f'"{zlib.crc32(content)}"', 0
-        if self.server.ranges and "Range" in self.headers and self.headers["If-Range"] == etag:
+        if self.server.ranges and "Range" in self.headers:
             start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
         if self.command == "GET":
             self.server.starts.append(start)
@@ -75,12 +87,20 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(download, "_WAIT", tenacity.wait_none())
+def waits(monkeypatch):
+    """The seconds of each wait, none of which really happens."""
+    seconds = []
+    monkeypatch.setattr(time, "sleep", seconds.append)
+    return seconds
+
+
+@pytest.fixture
+def server(monkeypatch, waits, caplog):
+    caplog.set_level(logging.INFO, "gqa_challenge")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {"sceneGraphs.zip": zipped({"val_sceneGraphs.json": GRAPHS})}
-        server.script, server.starts, server.ranges = [], [], True
+        server.script, server.head_script, server.starts, server.ranges = [], [], [], True
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
         server.shutdown()
@@ -96,7 +116,7 @@ def unpacked(settings):
     return files_in(settings.dir / "sceneGraphs")
 
 
-def test_every_part_lands_where_the_readers_look(server, settings, tmp_path, capsys):
+def test_every_part_lands_where_the_readers_look(server, settings, tmp_path, caplog):
     toy = tmp_path / "toy"
     write_world(toy, ToySettings(images=2))
     glove = {"glove.6B.300d.txt": b"the 0.1\n"}
@@ -122,17 +142,17 @@ def test_every_part_lands_where_the_readers_look(server, settings, tmp_path, cap
     assert data.has_features
     assert data.has_photos
     assert data.choices_files("val")
-    out = capsys.readouterr().out
+    out = caplog.text
     assert out.index("approximate") < out.index("Needs about") < out.index("ready")
 
     run(tyro.cli(Download, args=arguments))
     assert len(server.starts) == len(parts)
-    assert capsys.readouterr().out.count("already in") == len(parts)
+    assert caplog.text.count("already in") == len(parts)
 
 
-def test_a_dry_run_states_sizes_and_writes_nothing(server, settings, capsys):
+def test_a_dry_run_states_sizes_and_writes_nothing(server, settings, caplog):
     run(replace(settings, dry_run=True))
-    assert "50.2kB" in capsys.readouterr().out
+    assert "50.2kB" in caplog.text
     assert server.starts == []
     assert not settings.dir.exists()
 
@@ -160,6 +180,74 @@ def test_a_later_run_goes_on_where_the_last_gave_up(server, settings):
     run(settings)
     assert server.starts == [0, 20_000]
     assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+def test_a_busy_server_is_asked_for_the_size_again(server, settings, waits):
+    server.head_script = ["503", "503"]
+    run(settings)
+    assert waits == [1, 2]
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+@pytest.mark.parametrize("script", ["script", "head_script"])
+def test_it_waits_as_long_as_the_server_says(server, settings, waits, monkeypatch, script):
+    monkeypatch.setattr(time, "time", lambda: 2e9)
+    setattr(server, script, ["429 60", f"503 {formatdate(2e9 + 300, usegmt=True)}", "503 soon"])
+    run(settings)
+    assert waits == [60, 300, 4]
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+def test_a_wait_of_hours_is_reported_and_not_made(server, settings, waits):
+    server.script = [20_000, "429 86400"]
+    with pytest.raises(RunError, match=r"a wait of 86,400 s; 20\.0kB of 50\.2kB is kept"):
+        run(settings)
+    assert waits == []
+
+
+def test_a_restart_that_breaks_early_loses_no_fetched_byte(server, settings):
+    server.script, server.ranges = [30_000] + [10_000] * 6, False
+    with pytest.raises(RunError, match=r"30\.0kB of 50\.2kB is kept"):
+        run(settings)
+    [partial] = settings.dir.rglob("*.part")
+    assert partial.read_bytes() == server.files["sceneGraphs.zip"][:30_000]
+    run(settings)
+    assert unpacked(settings) == {"val_sceneGraphs.json": GRAPHS}
+
+
+@pytest.mark.parametrize(
+    ("part", "file"),
+    [
+        ("questions", "questions1.2/val_balanced_questions.json"),
+        ("scene-graphs", "sceneGraphs/sceneGraphs/val_sceneGraphs.json"),
+        ("object-features", "objectFeatures/objects/gqa_objects_info.json"),
+        ("images", "images/images/n1.JPG"),
+        ("images", "2354786.jpg"),
+        ("eval", "choices/val_choices.json"),
+        ("glove", "glove/glove.6B.zip"),
+    ],
+)
+def test_a_part_that_the_readers_find_is_not_fetched_again(settings, caplog, part, file):
+    (settings.dir / file).parent.mkdir(parents=True)
+    (settings.dir / file).write_text("{}")
+    run(replace(settings, parts=(part,)))
+    assert f"{part}: already in" in caplog.text
+    assert files_in(settings.dir) == {file: b"{}"}
+
+
+def test_a_photo_of_the_users_is_not_taken_for_the_images(server, settings):
+    settings.dir.mkdir()
+    (settings.dir / "IMG_0042.jpg").touch()
+    server.files["images.zip"] = zipped({"images/1.jpg": b"photo"})
+    run(replace(settings, parts=("images",)))
+    assert DataFolder(settings.dir).photo("1").read_bytes() == b"photo"
+
+
+def test_the_disk_estimate_counts_an_archive_beside_its_contents(server, settings, caplog):
+    server.files = {"questions1.2.zip": bytes(1400), "objectFeatures.zip": bytes(21_000)}
+    run(replace(settings, parts=("questions", "object-features"), dry_run=True))
+    # 1.4 * 12 + 21 * 6 stay, and the second archive lies beside them until it is unpacked.
+    assert "164kB of disk while unpacking, and 143kB afterwards" in caplog.text
 
 
 def test_two_versions_of_an_archive_are_never_joined(server, settings):
@@ -237,6 +325,7 @@ def test_a_second_download_into_one_folder_is_refused(settings):
         run(settings)
 
 
-def test_a_mirror_that_is_no_url_is_named(settings):
+def test_a_mirror_that_is_no_url_is_named_at_once(settings, waits):
     with pytest.raises(RunError, match="--mirror"):
         run(replace(settings, mirror="/no/scheme"))
+    assert waits == []

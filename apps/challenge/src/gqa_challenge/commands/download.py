@@ -1,9 +1,13 @@
 """`gqa download`: fetch the official archives and GloVe, and unpack them as a data folder."""
 
+import logging
+import re
 import shutil
-import sys
+import time
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Never
 from zipfile import BadZipFile, ZipFile
@@ -12,10 +16,12 @@ import httpx
 import tenacity
 import tyro
 from filelock import FileLock, Timeout
-from gqa_data import atomic_path, fingerprint
+from gqa_data import DataFolder, atomic_path, fingerprint
 from tqdm import tqdm
 
 from gqa_challenge.errors import RunError
+
+logger = logging.getLogger(__name__)
 
 PartName = Literal["questions", "scene-graphs", "object-features", "images", "eval", "glove"]
 
@@ -28,7 +34,8 @@ class Download:
     """The data folder to fill. Parts that are already in it are left as they are."""
     parts: tuple[PartName, ...] = ("questions", "scene-graphs", "object-features", "glove")
     """What to fetch. Approximate downloads: questions 1.4 GB, scene-graphs 43 MB, object-features
-    21 GB (up to 122 GB unpacked), images 20 GB, eval (answer choices) 0.8 GB, glove 0.9 GB."""
+    21 GB, images 20 GB, eval (answer choices) 0.8 GB, glove 0.9 GB. The default parts need about
+    165 GB of disk while they are unpacked, and 145 GB afterwards."""
     mirror: str | None = None
     """A base URL that serves every archive under its official file name."""
     dry_run: bool = False
@@ -40,27 +47,54 @@ class _Part(NamedTuple):
     target: str  # inside the data folder
     landmark: str  # matches a file at the top of the part, however deep the archive keeps it
     growth: float  # unpacked size over archive size: an estimate, on the high side
+    present: Callable[[DataFolder], object]  # whether the readers find the part already
+
+
+def _has_gqa_photos(data: DataFolder) -> bool:
+    """A photo of the user's beside the other files is not a flat copy of GQA's images."""
+    if data.photo_folder != data.root:
+        return data.has_photos
+    return any(re.fullmatch(r"n?\d+", path.stem) for path in data.inputs())
 
 
 _HOST = "https://downloads.cs.stanford.edu/nlp/data"
 _GLOVE = "glove.6B.300d.txt"
 _PARTS: dict[PartName, _Part] = {
     "questions": _Part(
-        f"{_HOST}/gqa/questions1.2.zip", "questions", "val_balanced_questions.json", 12
+        f"{_HOST}/gqa/questions1.2.zip",
+        "questions",
+        "val_balanced_questions.json",
+        12,
+        lambda data: data.has_split("val_balanced"),
     ),
     "scene-graphs": _Part(
-        f"{_HOST}/gqa/sceneGraphs.zip", "sceneGraphs", "val_sceneGraphs.json", 10
+        f"{_HOST}/gqa/sceneGraphs.zip",
+        "sceneGraphs",
+        "val_sceneGraphs.json",
+        10,
+        lambda data: data.scene_graphs_file("val"),
     ),
     "object-features": _Part(
-        f"{_HOST}/gqa/objectFeatures.zip", "objects", "gqa_objects_info.json", 6
+        f"{_HOST}/gqa/objectFeatures.zip",
+        "objects",
+        "gqa_objects_info.json",
+        6,
+        lambda data: data.features_file,
     ),
-    "images": _Part(f"{_HOST}/gqa/images.zip", "images", "*.jpg", 1.05),
-    "eval": _Part(f"{_HOST}/gqa/eval.zip", "eval", "val_choices.json", 15),
-    "glove": _Part(f"{_HOST}/glove.6B.zip", _GLOVE, _GLOVE, 1.25),
+    "images": _Part(f"{_HOST}/gqa/images.zip", "images", "*.jpg", 1.05, _has_gqa_photos),
+    "eval": _Part(
+        f"{_HOST}/gqa/eval.zip",
+        "eval",
+        "val_choices.json",
+        15,
+        lambda data: data.choices_files("val"),
+    ),
+    "glove": _Part(f"{_HOST}/glove.6B.zip", _GLOVE, _GLOVE, 1.25, lambda data: data.glove_file),
 }
 _STAGING = ".download"
 _ATTEMPTS = 6  # in a row that bring no new byte
-_WAIT = tenacity.wait_exponential(max=30)
+_BACKOFF = tenacity.wait_exponential(max=30)
+_MAX_WAIT_SECONDS = 3600
 
 
 class _Archive(NamedTuple):
@@ -100,20 +134,17 @@ def run(settings: Download) -> None:
                     _fetch(client, archive)
                     _unpack(archive, root)
                     archive.file.unlink()
-                    print(f"{archive.name}: ready in {root / archive.part.target}")
+                    logger.info("%s: ready in %s", archive.name, root / archive.part.target)
         except Timeout:
             raise RunError(f"another download is filling {root}: wait for it to end") from None
 
 
 def _present(root: Path, name: PartName) -> bool:
-    """Whether the folder has this part already, in its own subfolder or flat."""
     part = _PARTS[name]
-    target = root / part.target
-    # A stray photo beside the other files does not make a flat copy of the images.
-    places = [target] if name == "images" else [target, root]
-    if any(next(place.glob(part.landmark), None) for place in places if place.is_dir()):
-        print(f"{name}: already in {root}, left as it is")
+    if root.is_dir() and part.present(DataFolder(root)):
+        logger.info("%s: already in %s, left as it is", name, root)
         return True
+    target = root / part.target
     if target.is_symlink() or target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise RunError(f"{target} is in the way and has no {part.landmark}: move it elsewhere")
     return False
@@ -124,7 +155,7 @@ def _describe(client: httpx.Client, name: PartName, settings: Download) -> _Arch
     file_name = part.url.rpartition("/")[2]
     url = f"{settings.mirror.rstrip('/')}/{file_name}" if settings.mirror else part.url
     try:
-        headers = client.head(url).raise_for_status().headers
+        headers = _retrying()(lambda: client.head(url).raise_for_status()).headers
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise RunError(
             f"{url}: {_cause(error)}; check the network, or give a working URL as --mirror"
@@ -132,24 +163,28 @@ def _describe(client: httpx.Client, name: PartName, settings: Download) -> _Arch
     if not headers.get("Content-Length", "").isdecimal():
         raise RunError(f"{url}: the server does not state a size; try another --mirror")
     size = int(headers["Content-Length"])
-    etag = headers.get("ETag", "W/")  # If-Range takes no weak tag
+    etag = headers.get("ETag", "W/")  # a weak tag does not promise equal bytes
     validator = headers.get("Last-Modified") if etag.startswith("W/") else etag
     file = settings.dir / _STAGING / f"{file_name}.{fingerprint(size, validator)}.part"
     return _Archive(name, part, url, size, validator, file)
 
 
 def _state_sizes(archives: list[_Archive], root: Path) -> None:
-    print(f"{'part':16}{'archive':>10}{'to fetch':>10}  unpacked (approximate)")
+    row = "%-16s%10s%10s  %s"
+    logger.info(row, "part", "archive", "to fetch", "unpacked (approximate)")
     kept = peak = 0.0
     for archive in archives:
         missing, unpacked = archive.size - archive.fetched, archive.size * archive.part.growth
-        print(f"{archive.name:16}{_size(archive.size):>10}{_size(missing):>10}  {_size(unpacked)}")
+        logger.info(row, archive.name, _size(archive.size), _size(missing), _size(unpacked))
         # Each archive is deleted once it is unpacked.
         peak = max(peak, kept + missing + unpacked)
         kept += unpacked - archive.fetched
     # What a killed run left half unpacked is deleted before unpacking starts again.
     stale = sum(f.stat().st_size for f in root.glob(f"{_STAGING}/unpacking/**/*") if f.is_file())
-    print(f"Needs about {_size(peak)} of disk; {_size(_free(root) + stale)} is free.", flush=True)
+    logger.info(
+        "Needs about %s of disk while unpacking, and %s afterwards; %s is free.",
+        *map(_size, (peak, kept, _free(root) + stale)),
+    )
     _require_room(root, peak - stale)
 
 
@@ -175,14 +210,8 @@ def _fetch(client: httpx.Client, archive: _Archive) -> None:
     archive.file.touch()
     with _bar(f"fetching {archive.name}", archive.size) as bar:
         while (before := archive.fetched) < archive.size:
-            retrying = tenacity.Retrying(
-                retry=tenacity.retry_if_exception(_passing),
-                stop=tenacity.stop_after_attempt(_ATTEMPTS),
-                wait=_WAIT,
-                reraise=True,
-            )
             try:
-                retrying(_advance, client, archive, before, bar)
+                _retrying()(_advance, client, archive, before, bar)
             except httpx.HTTPError as error:
                 raise RunError(
                     f"{archive.url}: {_cause(error)}; {_size(archive.fetched)} of "
@@ -194,22 +223,21 @@ def _advance(client: httpx.Client, archive: _Archive, before: int, bar: "tqdm[Ne
     """One request for the missing bytes. A break is no failure if the file grew past `before`."""
     start = archive.fetched
     headers = {"Range": f"bytes={start}-"} if start else {}
-    if start and archive.validator:
-        headers["If-Range"] = archive.validator
     try:
         with client.stream("GET", archive.url, headers=headers) as response:
             told = response.raise_for_status().headers
             if response.status_code == httpx.codes.PARTIAL_CONTENT:
                 rest = f"bytes {start}-{archive.size - 1}/{archive.size}"
-                fits = told.get("Content-Range") == rest
-            else:  # the whole file: the server has no ranges, or has another version now
-                start, fits = 0, told.get("Content-Length") == str(archive.size)
+                skip, fits = 0, told.get("Content-Range") == rest
+            else:  # The whole file. Its start is on disk already, and stays there.
+                skip, fits = start, told.get("Content-Length") == str(archive.size)
             if not fits or archive.validator not in (told.get("ETag"), told.get("Last-Modified")):
                 raise RunError(f"{archive.url} changed on the server: run the same command again")
             bar.update(start - bar.n)
-            with archive.file.open("ab" if start else "wb") as file:
+            with archive.file.open("ab") as file:
                 for chunk in response.iter_raw():
-                    bar.update(file.write(chunk))
+                    bar.update(file.write(chunk[skip:]))
+                    skip = max(skip - len(chunk), 0)
         if archive.fetched < archive.size:
             raise httpx.ReadError("the response ended early")
     except httpx.TransportError:
@@ -217,10 +245,41 @@ def _advance(client: httpx.Client, archive: _Archive, before: int, bar: "tqdm[Ne
             raise
 
 
+def _retrying() -> tenacity.Retrying:
+    """The one policy for every request: try again after a passing fault, as late as told."""
+
+    def failure(state: tenacity.RetryCallState) -> BaseException | None:
+        return state.outcome.exception() if state.outcome else None
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        logger.info("%s; trying again in %.0f s", _cause(failure(state)), state.upcoming_sleep)
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_passing),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=lambda state: max(_BACKOFF(state), _retry_after(failure(state))),
+        before_sleep=announce,
+        reraise=True,
+    )
+
+
 def _passing(error: BaseException) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
-        return error.response.is_server_error or error.response.status_code == 429
-    return isinstance(error, httpx.TransportError)
+        busy = error.response.is_server_error or error.response.status_code in (408, 429)
+        return busy and _retry_after(error) <= _MAX_WAIT_SECONDS
+    wrong_url = isinstance(error, httpx.UnsupportedProtocol)
+    return isinstance(error, httpx.TransportError) and not wrong_url
+
+
+def _retry_after(error: BaseException | None) -> float:
+    """The seconds that the server asks us to wait, which it gives as a number or as a date."""
+    if not isinstance(error, httpx.HTTPStatusError):
+        return 0
+    told = error.response.headers.get("Retry-After", "")
+    if told.isdecimal():
+        return float(told)
+    date = parsedate_tz(told)
+    return max(mktime_tz(date) - time.time(), 0) if date else 0
 
 
 def _unpack(archive: _Archive, root: Path) -> None:
@@ -261,15 +320,16 @@ def _extract(archive: _Archive, folder: Path) -> PurePosixPath:
 
 
 def _bar(label: str, total: int) -> "tqdm[Never]":
-    quiet = not sys.stderr.isatty()
-    return tqdm(desc=label, total=total, unit="B", unit_scale=True, leave=False, disable=quiet)
+    return tqdm(desc=label, total=total, unit="B", unit_scale=True, leave=False, disable=None)
 
 
 def _size(count: float) -> str:
     return tqdm.format_sizeof(count, "B")
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, httpx.HTTPStatusError):
-        return f"the server answered {error.response.status_code} {error.response.reason_phrase}"
-    return str(error) or type(error).__name__
+def _cause(error: BaseException | None) -> str:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return str(error) or type(error).__name__
+    status = f"the server answered {error.response.status_code} {error.response.reason_phrase}"
+    wait = _retry_after(error)
+    return f"{status} and asks for a wait of {wait:,.0f} s" if wait else status
