@@ -45,11 +45,12 @@ def test_every_form_gives_the_same_predictions(path, text, encoding, newline):
     ("text", "cause"),
     [
         ('{"1": "yes", "1": "no"}', "'1' has two predictions, 'yes' and 'no'"),
-        ('[{"questionId": "1", "answer": "no"}]', "record 1 has no prediction"),
-        ('[{"id": "1", "prediction": "no"}]', "record 1 has no question id"),
-        ('[{"questionId": "1", "prediction": 2}]', "record 1: Expected `str"),
+        ('[{"questionId": "1", "output": "no"}]', "have `questionId`, `output`"),
+        ('[{"questionId": null, "prediction": "no"}]', "record 1: has no question id"),
+        (json.dumps([ARRAY[0], {"questionId": "1"}]), "record 2: has no `prediction`"),
+        ('[{"questionId": "1", "prediction": ["a", "b"]}]', "not one answer.*`prediction.0`"),
         ('{"question_id": "1", "text": "no"}\n{"question_id": "2", "te', "line 2: .*truncated"),
-        ('{"1": {"imageId": "1", "question": "Who?"}}', "record '1'.*expected predictions"),
+        ('{"1": {"imageId": "1", "question": "Who?"}}', "holds questions.*expected predictions"),
     ],
 )
 def test_bad_predictions_are_named(path, text, cause):
@@ -59,7 +60,7 @@ def test_bad_predictions_are_named(path, text, cause):
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=30)
-@given(st.dictionaries(st.text(), st.text(), max_size=5))
+@given(st.dictionaries(st.text('0129n-é"', min_size=1), st.text(), max_size=5))
 def test_predictions_are_written_as_the_servers_array(tmp_path_factory, answers):
     path = tmp_path_factory.getbasetemp() / "submission.json"
     write_predictions(path, answers.items())

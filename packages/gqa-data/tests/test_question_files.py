@@ -157,7 +157,7 @@ def test_parquet_without_the_extra_names_it(path, monkeypatch):
     [
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
-        (b"PK\x03\x04", "zip archive"),
+        (b"PK\x03\x04", "truncated zip archive"),
         (b"<!DOCTYPE html>", "web page"),
         (b"\x89HDF\r\n", "is not JSON"),
         ("{}".encode("utf-16"), "save it as UTF-8"),

@@ -142,7 +142,7 @@ def test_a_subset_needs_only_its_own_predictions_and_those_it_entails():
     ("questions", "cause"),
     [
         ([ask(key, "a") for key in "123456"], r"5 of 6 balanced questions \('2', '3', '4', \.\.\."),
-        ([ask("01", "a")], "lost their leading zeros"),
+        ([ask("01", "a"), ask("001", "b")], "lost their leading zeros.*'01', '001'"),
         ([ask("1", None)], "only the server can score"),
         ([ask("1", "a"), ask("1", "a")], "'1' appears twice"),
         ([ask("1", "a", is_balanced=False)], "no balanced question"),

@@ -46,7 +46,8 @@ def test_compare(tmp_path, capsys):
     ],
 )
 def test_bad_input_gets_one_line(capsys, arguments, cause):
-    assert main(arguments.split()) == 2
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main(arguments.split())
     printed = capsys.readouterr()
     [line] = printed.err.splitlines()
     assert cause in line
@@ -55,7 +56,16 @@ def test_bad_input_gets_one_line(capsys, arguments, cause):
 
 def test_check_passes_an_exact_submission(capsys):
     assert main(["check", "q.json", "p.json"]) == 0
-    assert capsys.readouterr().out.startswith("OK")
+    verdict, caution = capsys.readouterr().out.splitlines()
+    assert verdict.startswith("OK")
+    assert "expects the 4,237,524" in caution
+
+
+def test_check_does_not_count_a_numeric_id_as_missing_too(tmp_path):
+    (tmp_path / "p.json").write_text(json.dumps([{**ONE, "questionId": 1}]))
+    numeric, missing = check(QUESTIONS, tmp_path / "p.json").problems
+    assert "numeric or other non-string id in 1 record" in numeric
+    assert "missing predictions for 1 of 2 questions ('2')" in missing
 
 
 @pytest.mark.parametrize(
@@ -70,6 +80,7 @@ def test_check_passes_an_exact_submission(capsys):
         ([ONE, TWO, "yes"], "not an object"),
         ({"01": "yes", "2": "yes"}, "is a JSON object"),
         (json.dumps(ONE) + "\n" + json.dumps(TWO), "is JSON Lines"),
+        ("questionId,prediction\n01,yes\n2,yes", "is not JSON"),
         (json.dumps([ONE, TWO])[:-1], "truncated"),
         ("\ufeff" + json.dumps([ONE, TWO]), "byte-order mark"),
     ],

@@ -1,5 +1,6 @@
 """Typed, streaming readers and writers for GQA's files."""
 
+from gqa_data.answer_forms import ANSWER_FORMS, AnswerForm
 from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artifact, unpack_strings
 from gqa_data.atomic import atomic_path
 from gqa_data.commands import check_outputs, command, log_to_stdout
@@ -18,8 +19,23 @@ from gqa_data.limits import (
     MAX_RECORD_BYTES,
 )
 from gqa_data.photos import read_photo
-from gqa_data.predictions import prediction_form, read_predictions, write_predictions
-from gqa_data.questions import read_examples, read_question_texts, read_questions, write_questions
+from gqa_data.predictions import (
+    Answer,
+    AnswerSource,
+    AnswerTable,
+    answers_by_id,
+    prediction_form,
+    read_answers,
+    read_predictions,
+    write_predictions,
+)
+from gqa_data.questions import (
+    QuestionSource,
+    read_examples,
+    read_question_texts,
+    read_questions,
+    write_questions,
+)
 from gqa_data.records import (
     Annotations,
     Choices,
@@ -44,6 +60,7 @@ from gqa_data.scoring_files import iter_attentions, iter_choices, read_ids, writ
 from gqa_data.shards import Source, source_files
 
 __all__ = [
+    "ANSWER_FORMS",
     "MAX_LABEL_CHARS",
     "MAX_NESTING",
     "MAX_OBJECTS",
@@ -52,6 +69,10 @@ __all__ = [
     "MAX_RECORD_BYTES",
     "SUBMISSION_QUESTIONS",
     "Annotations",
+    "Answer",
+    "AnswerForm",
+    "AnswerSource",
+    "AnswerTable",
     "Artifact",
     "Choices",
     "DataError",
@@ -61,6 +82,7 @@ __all__ = [
     "Groups",
     "ObjectFeatures",
     "Question",
+    "QuestionSource",
     "QuestionText",
     "Regions",
     "Relation",
@@ -69,6 +91,7 @@ __all__ = [
     "Source",
     "Step",
     "Types",
+    "answers_by_id",
     "atomic_path",
     "check_outputs",
     "command",
@@ -81,6 +104,7 @@ __all__ = [
     "open_artifact",
     "pack_strings",
     "prediction_form",
+    "read_answers",
     "read_examples",
     "read_ids",
     "read_photo",

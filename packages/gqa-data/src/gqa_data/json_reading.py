@@ -5,12 +5,14 @@ decoded whole. A cut inside a record or a string leaves text that cannot parse, 
 decodes is proven right; that allows a cheap guess, with an exact scan behind it.
 
 Decoding is lax about numbers ("640" and 640.0 are 640); a field that may be a string stays one.
+Python writes NaN and Infinity, which JSON lacks. With `nan_is_null`, they are read as null.
 """
 
 import codecs
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -24,8 +26,10 @@ from gqa_data.limits import MAX_NESTING, MAX_RECORD_BYTES
 T = TypeVar("T")
 
 BLOCK_BYTES = 2**16  # Small enough that its records stay in the cache: 3 times as fast as 2**19.
+_FIRST_LINE_BYTES = 2**18
 _CLOSING = {b"{": b"}", b"[": b"]"}
 _FAILURES = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_STRING_OR_NAN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 
 
 class _Slot:
@@ -41,22 +45,30 @@ def opening(path: Path, what: str) -> bytes:
         return _enter(file, path, what)
 
 
-def iter_json_array(path: str | Path, item: type[T], what: str) -> Iterator[T]:
+def iter_json_array(
+    path: str | Path, item: type[T], what: str, *, nan_is_null: bool = False
+) -> Iterator[T]:
     """Stream the items of a JSON array, checked as `item`. `what` names the content in errors."""
     decoder = msgspec.json.Decoder(list[item], strict=False)  # type: ignore[valid-type]
+    decode = _with_nan_as_null(decoder.decode) if nan_is_null else decoder.decode
     count = 0
 
     def locate(error: Exception) -> str:
         index = re.search(r"`\$\[(\d+)\]", str(error))
         return f"record {count + int(index[1]) + 1 if index else f'{count + 1} or a later one'}"
 
-    for items in _blocks(Path(path), b"[", what, decoder.decode, locate):
+    for items in _blocks(Path(path), b"[", what, decode, locate):
         count += len(items)
         yield from items
 
 
-def object_blocks(path: Path, value: type[T], what: str) -> Iterator[tuple[list[str], list[T]]]:
-    """Stream a JSON object as (keys, values), a block at a time, repeated keys included."""
+def object_blocks(
+    path: Path, value: type[T], what: str, *, nan_is_null: bool = False, whole: bool = False
+) -> Iterator[tuple[list[str], list[T]]]:
+    """Stream a JSON object as (keys, values), a block at a time, repeated keys included.
+
+    With `whole`, the file is one block, so that a member may have any size.
+    """
     keys: list[str] = []
 
     def note_key(_: type, key: str) -> _Slot:
@@ -65,15 +77,58 @@ def object_blocks(path: Path, value: type[T], what: str) -> Iterator[tuple[list[
 
     decoder = msgspec.json.Decoder(dict[_Slot, value], strict=False, dec_hook=note_key)  # type: ignore[valid-type]
 
-    def decode(text: bytes) -> list[T]:
+    def members(text: bytes) -> list[T]:
         keys.clear()
         return list(decoder.decode(text).values())
 
     def locate(_: Exception) -> str:
         return f"record {keys[-1][:80]!r}" if keys else "a record"
 
-    for values in _blocks(path, b"{", what, decode, locate):
+    decode = _with_nan_as_null(members) if nan_is_null else members
+    if whole:
+        blocks: Iterable[list[T]] = [_whole(path, what, decode, locate)]
+    else:
+        blocks = _blocks(path, b"{", what, decode, locate)
+    for values in blocks:
         yield keys.copy(), values
+
+
+def iter_json_lines(path: Path, what: str) -> Iterator[Any]:
+    """Stream the value on each line of a JSON Lines file."""
+    decode = _with_nan_as_null(msgspec.json.decode)
+    for number, line in text_lines(path):
+        try:
+            yield decode(line.encode())
+        except _FAILURES as error:
+            raise DataError(f"{path}: line {number}: {error}; expected {what}") from error
+
+
+def first_json_line(path: Path) -> tuple[dict[str, Any] | None, bool]:
+    """The JSON object on a file's first line, if it holds one, and whether more text follows."""
+    with path.open("rb") as file:
+        head = file.read(_FIRST_LINE_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+    line, *rest = re.split(rb"[\r\n]", head, maxsplit=1)
+    try:
+        # Bytes that are not UTF-8 are for the reader to report.
+        first = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None, False
+    return first if isinstance(first, dict) else None, any(map(bytes.strip, rest))
+
+
+def text_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Stream (number, line) for the lines of a UTF-8 file that are not blank."""
+    require_file(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
+                if len(line) == MAX_RECORD_BYTES:
+                    limit = MAX_RECORD_BYTES // 2**20
+                    raise DataError(f"{path}: line {number} is over {limit} MiB; check the file")
+                if not line.isspace():
+                    yield number, line
+    except UnicodeDecodeError as error:
+        raise unreadable(path, "is not UTF-8 text; save it as UTF-8") from error
 
 
 def iter_json_object(path: Path, value: type[T], what: str) -> Iterator[tuple[str, T]]:
@@ -84,12 +139,8 @@ def iter_json_object(path: Path, value: type[T], what: str) -> Iterator[tuple[st
 
 def read_json(path: Path, value: type[T], what: str) -> T:
     """A whole JSON file at once, for a file that is not a series of records."""
-    opening(path, what)
-    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    try:
-        return msgspec.json.decode(text, type=value, strict=False)
-    except _FAILURES as error:
-        raise _explain(error, path, "its content", text, 1, what) from error
+    decoder = msgspec.json.Decoder(value, strict=False)
+    return _whole(path, what, decoder.decode, lambda _: "its content")
 
 
 def without_repeats(
@@ -109,6 +160,27 @@ def without_repeats(
         for key, count in counts.items():
             if count > 1:
                 raise DataError(f"{path}: id {key!r} appears {count} times; keep one record for it")
+
+
+def _with_nan_as_null(decode: Callable[[bytes], T]) -> Callable[[bytes], T]:
+    def lenient(text: bytes) -> T:
+        try:
+            return decode(text)
+        except msgspec.DecodeError:
+            return decode(_STRING_OR_NAN.sub(lambda found: found[1] or b"null", text))
+
+    return lenient
+
+
+def _whole(
+    path: Path, what: str, decode: Callable[[bytes], T], locate: Callable[[Exception], str]
+) -> T:
+    opening(path, what)
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        return decode(text)
+    except _FAILURES as error:
+        raise _explain(error, path, locate(error), text, 1, what) from error
 
 
 def _enter(file: BinaryIO, path: Path, what: str) -> bytes:

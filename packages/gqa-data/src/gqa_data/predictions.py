@@ -1,91 +1,160 @@
-"""Predictions: the server's array, an id -> answer object, or JSON Lines as LLaVA writes them."""
+"""A model's answers: read in any of the known forms, and written as the server's array."""
 
-import codecs
-import re
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from numbers import Integral
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
-from gqa_data.errors import DataError
-from gqa_data.json_reading import iter_json_array, object_blocks, opening
-from gqa_data.json_writing import write_json_array
-from gqa_data.limits import MAX_RECORD_BYTES
-
-_WHAT = (
-    "predictions (an array of questionId and prediction, an object of id -> answer, "
-    "or JSON Lines of question_id and text)"
+from gqa_data.answer_forms import (
+    ANSWER_FORMS,
+    AnswerForm,
+    has_field,
+    question_field,
 )
-_FIRST_LINE_BYTES = 2**20
-_ID_KEY = re.compile(rb'"(question_id|questionId)"\s*:')
+from gqa_data.errors import DataError
+from gqa_data.json_writing import write_json_array
+from gqa_data.tables import (
+    Layout,
+    Record,
+    checked_records,
+    field_value,
+    iter_records,
+    listed_fields,
+    member_records,
+    table_layout,
+)
+
+# A file, or its content as `json.load` gives it: id -> answer, or records.
+AnswerSource = str | Path | Mapping[Any, Any] | Iterable[Mapping[str, Any]]
+
+_WHAT = "predictions (a question id and an answer in each record)"
+_ID_FIELDS = {form.id_field for form in ANSWER_FORMS}
 
 
-class _Entry(Struct, omit_defaults=True, gc=False):
-    official_id: str | int | None = field(default=None, name="questionId")
-    prediction: str | None = None
-    question_id: str | int | None = None
-    text: str | None = None
+class Answer(Struct, gc=False):
+    """`id` is an int where the file has a number. `text` is empty where the model gave none."""
+
+    id: str | int
+    text: str
+    truth: str | None = None
 
 
-def prediction_form(path: str | Path) -> Literal["array", "object", "lines"]:
-    """Which of the three forms a file has, by its content and not its name."""
-    path = Path(path)
-    if opening(path, _WHAT) == b"[":
-        return "array"
-    with path.open("rb") as file:
-        line = file.read(_FIRST_LINE_BYTES).removeprefix(codecs.BOM_UTF8).lstrip().split(b"\n")[0]
-    return "lines" if _ID_KEY.search(line) else "object"
+@dataclass(frozen=True)
+class AnswerTable:
+    name: str  # for messages
+    form: AnswerForm
+    answers: Iterator[Answer]
+
+
+class _Prediction(Struct, rename="camel", gc=False):
+    question_id: str
+    prediction: str
+
+
+def read_answers(source: AnswerSource) -> AnswerTable:
+    """Recognise a table's form by its first record, and stream its answers as they are written."""
+    name = "predictions"
+    if isinstance(source, str | Path):
+        name = str(source)
+        records = iter_records(Path(source), _WHAT, _ID_FIELDS)
+    elif isinstance(source, Mapping):
+        records = checked_records(member_records(source.items(), name), name, _WHAT)
+    elif isinstance(source, Iterable):
+        records = checked_records(source, name, _WHAT)
+    else:
+        raise DataError(f"{name}: give a path, a mapping or records, not {source!r:.40}")
+    if (first := next(records, None)) is None:
+        return AnswerTable(name, ANSWER_FORMS[0], iter(()))
+    form = _form(first, name)
+    return AnswerTable(name, form, _answers(chain([first], records), form, name))
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
     """Question id -> answer. An id may repeat only with the same answer."""
+    table = read_answers(path)
+    if table.form.ids != "question":
+        raise DataError(
+            f"{path}: `{table.form.id_field}` holds positions and not question ids; "
+            "`gqa-eval score` reads it together with the questions"
+        )
+    return answers_by_id(table.answers, table.name)
+
+
+def answers_by_id(answers: Iterable[Answer], name: str) -> dict[str, str]:
     predictions: dict[str, str] = {}
-    answers: dict[str, str] = {}  # Millions of predictions share a few thousand strings.
-    for question_id, answer in _pairs(Path(path)):
-        earlier = predictions.setdefault(question_id, answers.setdefault(answer, answer))
-        if earlier != answer:
+    texts: dict[str, str] = {}  # Millions of predictions share a few thousand strings.
+    for answer in answers:
+        text = answer.text
+        earlier = predictions.setdefault(str(answer.id), texts.setdefault(text, text))
+        if earlier != text:
             raise DataError(
-                f"{path}: question {question_id!r} has two predictions, {earlier[:80]!r} and "
-                f"{answer[:80]!r}; keep one"
+                f"{name}: question {str(answer.id)!r} has two predictions, {earlier[:80]!r} and "
+                f"{text[:80]!r}; keep one"
             )
     return predictions
 
 
+def prediction_form(path: str | Path) -> Layout:
+    """How a file of predictions is laid out, by its content and not its name."""
+    return table_layout(Path(path), _ID_FIELDS)
+
+
 def write_predictions(path: str | Path, predictions: Iterable[tuple[str, str]]) -> None:
     """Write (question id, answer) pairs as the array that the evaluation server takes."""
-    write_json_array(path, (_Entry(question_id, answer) for question_id, answer in predictions))
+    write_json_array(path, (_Prediction(*pair) for pair in predictions))
 
 
-def _pairs(path: Path) -> Iterator[tuple[str, str]]:
-    form = prediction_form(path)
-    if form == "object":
-        for ids, answers in object_blocks(path, str, _WHAT):
-            yield from zip(ids, answers, strict=True)
-        return
-    unit = "record" if form == "array" else "line"
-    entries = (
-        enumerate(iter_json_array(path, _Entry, _WHAT), 1) if form == "array" else _lines(path)
-    )
-    for number, entry in entries:
-        question_id = entry.question_id if entry.official_id is None else entry.official_id
-        answer = entry.text if entry.prediction is None else entry.prediction
-        if question_id is None or answer is None:
-            lack = "question id" if question_id is None else "prediction"
-            raise DataError(f"{path}: {unit} {number} has no {lack}; expected {_WHAT}")
-        yield str(question_id), answer
+def _form(first: Record, name: str) -> AnswerForm:
+    if field := question_field(first):
+        raise DataError(
+            f"{name}: holds questions (`{field}` is {first[field]!r:.60}); expected {_WHAT}"
+        )
+    if form := next((form for form in ANSWER_FORMS if form.fits(first)), None):
+        return form
+    raise DataError(f"{name}: its records have {listed_fields(first)}; expected {_WHAT}")
 
 
-def _lines(path: Path) -> Iterator[tuple[int, _Entry]]:
-    decoder = msgspec.json.Decoder(_Entry)
-    number = 0
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
-                if line.strip():
-                    yield number, decoder.decode(line)
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise DataError(f"{path}: line {number}: {error}; expected {_WHAT}") from error
+def _answers(records: Iterable[Record], form: AnswerForm, name: str) -> Iterator[Answer]:
+    id_field, answer_field, truth_field = form.id_field, form.answer_field, form.truth_field
+    for number, record in enumerate(records, 1):
+        key, text = record.get(id_field), record.get(answer_field)
+        try:
+            if type(key) is not str or not key.isdecimal():
+                key = _id(field_value(record, id_field), id_field)
+            if type(text) is not str:
+                text = _text(record, answer_field)
+            truth = _text(record, truth_field) if truth_field else None
+        except DataError as error:
+            raise DataError(f"{name}: record {number}: {error}") from None
+        yield Answer(key, text, truth or None)
+
+
+def _id(value: Any, field: str) -> str | int:
+    """Spreadsheets and pandas turn the id "0123" into 123, 123.0 or "123.0"."""
+    if isinstance(value, str) and (value := value.strip()):
+        whole = value.removesuffix(".0")
+        return int(whole) if whole != value and whole.isdecimal() and len(whole) < 20 else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    raise DataError(f"has no question id in `{field}`, but {value!r:.40}")
+
+
+def _text(record: Record, field: str) -> str:
+    if not has_field(record, field):
+        raise DataError(f"has no `{field}`, but {listed_fields(record)}")
+    value = field_value(record, field)
+    while isinstance(value, list) and len(value) < 2:
+        value = value[0] if value else None
+    if isinstance(value, list | Mapping):
+        part = next(iter(value), "") if isinstance(value, Mapping) else 0
+        raise DataError(f"`{field}` is not one answer; name a part of it, such as `{field}.{part}`")
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value)

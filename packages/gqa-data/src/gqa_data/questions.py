@@ -1,20 +1,24 @@
 """Questions, from official JSON, LXMERT's JSON or lmms-lab's parquet; written as official JSON."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 from msgspec import Meta, Struct
 
+from gqa_data.errors import DataError
 from gqa_data.json_reading import iter_json_array, object_blocks, opening, without_repeats
 from gqa_data.json_writing import write_json_object
 from gqa_data.limits import MAX_QUESTION_CHARS
 from gqa_data.parquet import is_parquet, parquet_blocks
 from gqa_data.records import Annotations, Example, Groups, Question, QuestionText, Step, Types
 from gqa_data.shards import Source, source_files
+
+# Files, or the content of one as `json.load` gives it.
+QuestionSource = Source | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _WHAT = f"GQA questions (id -> imageId and a question of up to {MAX_QUESTION_CHARS} characters)"
 _WHAT_LXMERT = "GQA questions, which in an array are LXMERT's (question_id, img_id, sent)"
@@ -54,7 +58,7 @@ class _Lxmert(Struct, gc=False):
 Stored = TypeVar("Stored", bound=_Text)
 
 
-def read_questions(source: Source) -> Iterator[Question]:
+def read_questions(source: QuestionSource) -> Iterator[Question]:
     """Stream questions with every field. `source` is a file, a folder of shards, or several."""
     for ids, records in _read(source, _Full):
         for key, r in zip(ids, records, strict=True):
@@ -75,14 +79,14 @@ def read_questions(source: Source) -> Iterator[Question]:
             )
 
 
-def read_question_texts(source: Source) -> Iterator[QuestionText]:
+def read_question_texts(source: QuestionSource) -> Iterator[QuestionText]:
     """Stream ids and words only: the fastest reader, and one that gives no answer away."""
     for ids, records in _read(source, _Text):
         for key, r in zip(ids, records, strict=True):
             yield QuestionText(key, str(r.image_id), r.question)
 
 
-def read_examples(source: Source) -> Iterator[Example]:
+def read_examples(source: QuestionSource) -> Iterator[Example]:
     """Stream questions with their short answers, where the split has them."""
     for ids, records in _read(source, _Labelled):
         for key, r in zip(ids, records, strict=True):
@@ -98,8 +102,15 @@ def write_questions(path: str | Path, questions: Iterable[Question]) -> None:
     )
 
 
-def _read(source: Source, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:
-    for path in source_files(source):
+def _read(source: QuestionSource, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:
+    if isinstance(source, Mapping):
+        try:
+            content = msgspec.convert(source, dict[str | int, stored], strict=False)  # type: ignore[valid-type]
+        except msgspec.ValidationError as error:
+            raise DataError(f"questions: {error}; expected {_WHAT}") from error
+        yield list(map(str, content)), list(content.values())
+        return
+    for path in source_files(cast("Source", source)):
         yield from without_repeats(path, partial(_file_blocks, path, stored))
 
 
@@ -108,7 +119,7 @@ def _file_blocks(path: Path, stored: type[Stored]) -> Iterator[tuple[list[str], 
         return parquet_blocks(path, stored)
     if opening(path, _WHAT) == b"[":
         return _lxmert_blocks(path, stored)
-    return object_blocks(path, stored, _WHAT)
+    return object_blocks(path, stored, _WHAT, nan_is_null=True)
 
 
 def _lxmert_blocks(path: Path, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:

@@ -1,19 +1,21 @@
 """The answer key: the little that scoring keeps of each question as the file streams by."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from sys import intern
 from typing import cast
 
-from gqa_data import Groups, Question, Source, read_ids, read_questions
+from gqa_data import Groups, Question, QuestionSource, read_ids, read_questions
 from msgspec import Struct
 
 from gqa_eval.errors import EvalError, counted, examples
 
-Questions = Source | Iterable[Question]
-Ids = str | Path | Iterable[str]
+Questions = QuestionSource | Iterable[Question]
+Ids = str | Path | Iterable[str | int]
 
 # The official script takes steps with these texts to add no reasoning.
 _UNCOUNTED_STEPS = ("exist", "query: name", "choose name")
@@ -24,6 +26,7 @@ class Row(Struct, gc=False):
 
     id: str
     image_id: str
+    question: str
     answer: str
     words: int
     steps: int | None
@@ -38,67 +41,105 @@ class Row(Struct, gc=False):
 
 @dataclass(frozen=True)
 class AnswerKey:
-    rows: list[Row]  # The balanced questions, of the subset if there is one.
+    name: str  # For messages.
+    rows: list[Row]  # The questions that count: `balanced`, within the subset if there is one.
+    balanced: list[Row]  # In the order of the file.
     answers: dict[str, str | None]  # Every question, since any may be entailed.
-    subset: list[str] | None
+    subset: set[str] | None = None
+
+    @cached_property
+    def ids_by_number(self) -> dict[str, list[str]]:
+        """What an id becomes once it has been a number -> the ids. GQA has both 01 and 001."""
+        ids = defaultdict(list)
+        for question_id in self.answers:
+            ids[without_zeros(question_id)].append(question_id)
+        return dict(ids)
+
+    def within(self, subset: set[str]) -> "AnswerKey":
+        return replace(self, rows=[row for row in self.rows if row.id in subset], subset=subset)
 
 
-def normalized(answer: str) -> str:
-    """An answer without its case, outer spaces and final stop."""
-    return answer.strip().removesuffix(".").rstrip().lower()
+def without_zeros(question_id: str) -> str:
+    return question_id.lstrip("0") or "0"
 
 
-def sort_source(questions: Questions) -> tuple[list[str | Path], Iterator[Question]]:
-    """Tell paths from records: one of the two results is empty."""
-    if isinstance(questions, str | Path):
-        return [questions], iter(())
+def sort_source(questions: Questions) -> tuple[QuestionSource, Iterator[Question]]:
+    """Tell what gqa-data reads from `Question` records: one of the two results is empty."""
+    if isinstance(questions, str | Path | Mapping) or not isinstance(questions, Iterable):
+        return questions, iter(())
     rest = iter(questions)
     first = next(rest, None)
     everything = rest if first is None else chain([first], rest)
-    if isinstance(first, str | Path):
-        return cast("list[str | Path]", list(everything)), iter(())
-    return [], cast("Iterator[Question]", everything)
+    if isinstance(first, Question):
+        return [], cast("Iterator[Question]", everything)
+    return cast("QuestionSource", list(everything)), iter(())
 
 
-def read_key(questions: Questions, ids: Ids | None, *, normalize: bool) -> AnswerKey:
-    paths, records = sort_source(questions)
-    name = ", ".join(map(str, paths)) or "questions"
+def read_key(questions: Questions, ids: Ids | None = None) -> AnswerKey:
+    source, records = sort_source(questions)
+    paths = source if isinstance(source, list) else [source]
+    name = ", ".join(str(path) for path in paths if isinstance(path, str | Path)) or "questions"
     if isinstance(ids, str | Path):
         ids = read_ids(ids)
-    subset = None if ids is None else dict.fromkeys(ids)
     rows = []
     answers: dict[str, str | None] = {}
     unlabelled = []
-    for question in chain(read_questions(paths), records):
+    for question in chain(read_questions(source), records):
         if question.id in answers:
             raise EvalError(f"{name}: question {question.id!r} appears twice; give each once")
-        answer = question.answer
-        if answer is not None:
-            answer = intern(normalized(answer) if normalize else answer)
-        answers[question.id] = answer
-        if question.is_balanced and (subset is None or question.id in subset):
+        answer = answers[question.id] = _shared(question.answer)
+        if question.is_balanced:
             if answer is None:
                 unlabelled.append(question.id)
             else:
                 rows.append(_row(question, answer))
-    if unknown := [key for key in subset or () if key not in answers]:
-        raise EvalError(
-            f"{name}: lacks {counted(len(unknown), 'id')} of the subset {examples(unknown)}; "
-            "give the questions that the subset was drawn from"
-        )
+    key = AnswerKey(name, rows, rows, answers)
+    if ids is not None:
+        subset = _subset(key, list(map(str, ids)))
+        key, unlabelled = key.within(subset), [i for i in unlabelled if i in subset]
     if unlabelled:
         raise EvalError(
             f"{name}: no answer for {counted(len(unlabelled), 'balanced question')} "
             f"{examples(unlabelled)}; only the server can score the test, challenge and "
             "submission splits, and `gqa-eval check` checks a file for it"
         )
-    if not rows:
-        where = "" if subset is None else " in the subset"
+    if not key.rows:
+        where = "" if ids is None else " in the subset"
         raise EvalError(
             f"{name}: no balanced question{where}, so there is nothing to score; accuracy counts "
             "only the questions whose `isBalanced` is true or absent"
         )
-    return AnswerKey(rows, answers, None if subset is None else list(subset))
+    return key
+
+
+def _subset(key: AnswerKey, ids: list[str]) -> set[str]:
+    """The questions that `ids` name, even if either side has lost its leading zeros."""
+    if all(question_id in key.answers for question_id in ids):
+        return set(ids)
+    # Ids that kept their zeros can only match questions that have lost theirs.
+    kept = any(question_id != without_zeros(question_id) for question_id in ids)
+    lost = all(question_id == without_zeros(question_id) for question_id in key.answers)
+    found = {
+        question_id: (
+            [question_id] * (question_id in key.answers)
+            if kept and not lost
+            else key.ids_by_number.get(without_zeros(question_id), [])
+        )
+        for question_id in ids
+    }
+    if unknown := [question_id for question_id, matches in found.items() if not matches]:
+        raise EvalError(
+            f"{key.name}: lacks {counted(len(unknown), 'id')} of the subset {examples(unknown)}; "
+            "give the questions that the subset was drawn from"
+        )
+    listed = Counter(ids)
+    for question_id, matches in found.items():
+        if len(matches) > listed[question_id]:
+            raise EvalError(
+                f"the subset's ids have lost their leading zeros, and {question_id} may be any of "
+                f"{examples(matches)}; write the ids as strings"
+            )
+    return {question_id for matches in found.values() for question_id in matches}
 
 
 def _row(question: Question, answer: str) -> Row:
@@ -115,6 +156,7 @@ def _row(question: Question, answer: str) -> Row:
     return Row(
         id=question.id,
         image_id=intern(question.image_id),
+        question=question.question,
         answer=answer,
         words=len(question.question.split()),
         steps=steps,

@@ -1,19 +1,32 @@
 """Checks a submission before it is uploaded."""
 
 import codecs
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gqa_data import DataError, iter_json_array, prediction_form, read_question_texts, source_files
+from gqa_data import (
+    SUBMISSION_QUESTIONS,
+    DataError,
+    iter_json_array,
+    prediction_form,
+    read_question_texts,
+    source_files,
+)
 
-from gqa_eval.answer_key import Questions, normalized, sort_source
+from gqa_eval.answer_key import Questions, sort_source, without_zeros
 from gqa_eval.errors import EvalError, counted, examples, reading
 from gqa_eval.results import FORMAT_VERSION
+from gqa_eval.rules import normalized
 
 _FORM = 'one JSON array of {"questionId": "...", "prediction": "..."}'
+_LAYOUTS = {
+    "lines": "JSON Lines",
+    "object": "a JSON object",
+    "workbook": "an Excel workbook",
+}
 _KEYS = {"questionId", "prediction"}
 
 # What is wrong with a record, and what to do.
@@ -53,12 +66,16 @@ class Report:
         if self.ok:
             questions = counted(self.questions, "question")
             lines.append(f"OK: answers exactly the {questions} given, in the server's form.")
+            if self.questions != SUBMISSION_QUESTIONS:
+                lines.append(f"The server expects the {SUBMISSION_QUESTIONS:,} of submission_all.")
         return "\n".join(lines)
 
 
 @reading()
 def check(questions: Questions, predictions: str | Path) -> Report:
     """Whether a file answers exactly these questions, balanced or not, in the server's form."""
+    if not isinstance(predictions, str | Path):
+        raise EvalError("`check` reads the file that will be uploaded; give its path")
     path = Path(predictions)
     source_files(path)
     paths, records = sort_source(questions)
@@ -67,8 +84,7 @@ def check(questions: Questions, predictions: str | Path) -> Report:
     if not answered:
         raise EvalError("there are no questions to check against; give a file that has some")
     try:
-        if (form := prediction_form(path)) != "array":
-            found = "JSON Lines" if form == "lines" else "a JSON object"
+        if found := _LAYOUTS.get(prediction_form(path)):
             return Report(len(answered), [f"{path}: is {found}; the server takes {_FORM}"], [])
         faults = _inspect(path, answered)
     except DataError as error:
@@ -94,6 +110,7 @@ def check(questions: Questions, predictions: str | Path) -> Report:
 def _inspect(path: Path, answered: dict[str, bool]) -> dict[tuple[str, str], list[str]]:
     """Tick off the questions that the file answers, and gather the cases of each fault."""
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
+    numbers: Counter[str] = Counter()
     for record in iter_json_array(path, object, _FORM):
         if not isinstance(record, dict):
             faults[_NOT_OBJECT].append(str(record)[:60])
@@ -106,6 +123,7 @@ def _inspect(path: Path, answered: dict[str, bool]) -> dict[tuple[str, str], lis
         question_id, answer = record["questionId"], record["prediction"]
         if not isinstance(question_id, str):
             faults[_NUMERIC_ID].append(str(question_id))
+            numbers[str(question_id).removesuffix(".0")] += 1
         elif question_id not in answered:
             faults[_UNKNOWN].append(question_id)
         elif answered[question_id]:
@@ -116,4 +134,9 @@ def _inspect(path: Path, answered: dict[str, bool]) -> dict[tuple[str, str], lis
             faults[_NOT_TEXT].append(str(question_id))
         elif not answer or answer != normalized(answer):
             faults[_UNMATCHABLE].append(answer)
+    # A numeric id is one fault. Its question is answered, and is not reported as missing too.
+    for question_id, done in answered.items() if numbers else ():
+        if not done and numbers[number := without_zeros(question_id)]:
+            numbers[number] -= 1
+            answered[question_id] = True
     return faults

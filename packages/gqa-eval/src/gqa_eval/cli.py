@@ -3,12 +3,15 @@
 import argparse
 import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 
+from gqa_data import command
+
 from gqa_eval.checking import Report, check
-from gqa_eval.errors import EvalError
 from gqa_eval.results import Comparison, Scores
+from gqa_eval.rules import RULES
 from gqa_eval.scoring import compare, score
 
 _PREDICTIONS = "the server's array, an id -> answer object, or LLaVA's JSON Lines"
@@ -20,16 +23,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     run, as_json = options.pop("run"), options.pop("json")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A report may quote any answer or path.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with command("gqa-eval"):
         result: Scores | Comparison | Report = run(**options)
-        print(json.dumps(result.to_dict(), indent=2) if as_json else result.table())
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        return 141
-    except (EvalError, OSError) as error:
-        print(f"gqa-eval: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+        try:
+            print(json.dumps(result.to_dict(), indent=2) if as_json else result.table(), flush=True)
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
     return 1 if isinstance(result, Report) and not result.ok else 0
 
 
@@ -48,8 +48,19 @@ def _parser() -> argparse.ArgumentParser:
     common.add_argument("--json", action="store_true", help="print JSON in place of a table")
     marking = argparse.ArgumentParser(add_help=False, parents=[common])
     marking.add_argument("--ids", metavar="FILE", help="score only these question ids")
-    marking.add_argument(
-        "--normalize", action="store_true", help="ignore case, outer spaces and a final stop"
+    rules = marking.add_mutually_exclusive_group()
+    listed = "; ".join(f"{rule.name}: {rule.description}" for rule in RULES.values())
+    rules.add_argument(
+        "--rule",
+        choices=RULES,
+        help=f"how answers are matched (default: as the tool that wrote them does). {listed}",
+    )
+    rules.add_argument(
+        "--normalize",
+        action="store_const",
+        dest="rule",
+        const="normalize",
+        help="short for --rule normalize",
     )
     marking.add_argument("--seed", type=_seed, default=0, help="of the resampling (default: 0)")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gqa_data import Source, iter_choices
 
-from gqa_eval.answer_key import AnswerKey, Row, normalized
+from gqa_eval.answer_key import AnswerKey, Row
 from gqa_eval.errors import counted, examples
 from gqa_eval.marking import Marked, Marks
 
@@ -81,19 +81,20 @@ def consistency(key: AnswerKey, marked: Marked) -> Marks:
         "question",
         "predict the unbalanced questions of *_all_questions.json too",
     )
-    marks = np.full(len(key.rows), np.nan)
+    marks, rewrite = np.full(len(key.rows), np.nan), marked.rewrite
     for index in np.flatnonzero(marked.correct).tolist():
         if others := entailed[index]:
-            right = sum(marked.predictions[other] == key.answers[other] for other in others)
+            right = sum(
+                rewrite(marked.predictions[other]) == rewrite(key.answers[other] or "")
+                for other in others
+            )
             marks[index] = right / len(others)
     if np.isnan(marks).all():
         raise Unavailable("no question that was answered correctly entails another")
     return marks
 
 
-def among_choices(
-    key: AnswerKey, marked: Marked, choices: Source | None, *, normalize: bool
-) -> dict[str, Marks]:
+def among_choices(key: AnswerKey, marked: Marked, choices: Source | None) -> dict[str, Marks]:
     """Whether each prediction is `valid`, and `plausible`, in one pass; NaN without such a list."""
     if not choices:
         raise Unavailable("needs --choices: *_choices.json from eval.zip (train and val only)")
@@ -106,8 +107,7 @@ def among_choices(
         for kind, values in marks.items():
             allowed = _COMMON_CHOICES if "Common" in templates[index] else getattr(listed, kind)
             if allowed is not None:
-                given = marked.given[index]
-                values[index] = given in (map(normalized, allowed) if normalize else allowed)
+                values[index] = marked.given[index] in map(marked.rewrite, allowed)
     return marks
 
 
@@ -127,7 +127,7 @@ def distribution(key: AnswerKey, marked: Marked) -> float:
     predicted: dict[str, Counter[str]] = defaultdict(Counter)
     for groups, row, given in zip(column(key.rows, "groups"), key.rows, marked.given, strict=True):
         if (group := groups.global_) is not None:  # Real files also have a group named "".
-            true[group][row.answer] += 1
+            true[group][marked.rewrite(row.answer)] += 1
             predicted[group][given] += 1
     if not true:
         raise Unavailable("no question belongs to a global group")

@@ -1,11 +1,14 @@
 """What scoring returns: values for programs, tables for people."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from gqa_eval.errors import counted
 from gqa_eval.intervals import Interval
 from gqa_eval.metrics import Part
+from gqa_eval.rules import described
 
 FORMAT_VERSION = 1
 METRICS = (
@@ -24,7 +27,6 @@ BREAKDOWNS = {
     "steps": "Steps",
     "words": "Words",
 }
-_NORMALIZED = "Case, outer spaces and final stops were ignored; the official score does not."
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,24 @@ class Scores:
     images: int
     unbalanced: int
     extra_predictions: int
+    empty_predictions: int
+    restored_ids: int  # Matched although one side had lost its leading zeros.
     near_misses: int  # Wrong only by case, outer spaces or a final stop.
-    normalized: bool
+    normalized_accuracy: float  # By the rule `normalize`, whichever rule was used.
+    normalized: bool  # Whether the rule is another than the server's.
+    rule: str
+    form: str | None  # The tool that wrote the answers, where their form is a tool's own.
 
     def to_dict(self) -> dict[str, Any]:
         """What `gqa-eval score --json` prints."""
-        intervals = {name: list(interval) for name, interval in self.intervals.items()}
-        return {"format_version": FORMAT_VERSION, **asdict(self), "intervals": intervals}
+        return _as_json(self)
 
     def table(self) -> str:
-        lines = [
+        tool = f", on answers in {self.form}'s form" if self.form else ""
+        lines = [f"Accuracy {self.accuracy:.2f} by {described(self.rule)}{tool}"]
+        if self.near_misses:
+            lines.append(f"Accuracy {self.normalized_accuracy:.2f} by {described('normalize')}")
+        lines += [
             f"{counted(self.questions, 'balanced question')} about "
             f"{counted(self.images, 'image')}, {self.correct:,} correct",
             "",
@@ -93,8 +103,12 @@ class Scores:
             notes.append(f"Ignored {extra} for ids that are not among the questions.")
         if self.near_misses:
             notes.append(_near_misses(counted(self.near_misses, "prediction")))
-        if self.normalized:
-            notes.append(_NORMALIZED)
+        if self.empty_predictions:
+            empty = counted(self.empty_predictions, "prediction")
+            notes.append(f"Counted as wrong: {empty} with no text (empty, null or NaN).")
+        if self.restored_ids:
+            restored = counted(self.restored_ids, "id")
+            notes.append(f"Matched {restored} whose leading zeros one of the files has lost.")
         return notes
 
 
@@ -111,12 +125,13 @@ class Comparison:
     only_first: int  # Questions that the first gets right and the second wrong.
     only_second: int
     near_misses: tuple[int, int]
+    normalized_accuracies: tuple[float, float]
     normalized: bool
+    rule: str
 
     def to_dict(self) -> dict[str, Any]:
         """What `gqa-eval compare --json` prints."""
-        pairs = {"interval": list(self.interval), "near_misses": list(self.near_misses)}
-        return {"format_version": FORMAT_VERSION, **asdict(self), **pairs}
+        return _as_json(self)
 
     def table(self) -> str:
         low, high = self.interval
@@ -124,7 +139,11 @@ class Comparison:
             verdict = "The interval includes zero: these questions do not tell the two apart."
         else:
             verdict = f"The interval excludes zero: the {'first' if low > 0 else 'second'} leads."
-        lines = [
+        lines = [f"Accuracy {self.first:.2f} and {self.second:.2f} by {described(self.rule)}"]
+        if any(self.near_misses):
+            first, second = self.normalized_accuracies
+            lines.append(f"Accuracy {first:.2f} and {second:.2f} by {described('normalize')}")
+        lines += [
             f"{counted(self.questions, 'balanced question')} about {counted(self.images, 'image')}",
             "",
             f"First      {self.first:7.2f}   alone right on {self.only_first:,}",
@@ -136,9 +155,11 @@ class Comparison:
         for side, count in zip(("first", "second"), self.near_misses, strict=True):
             if count:
                 lines.append(_near_misses(f"{counted(count, 'prediction')} of the {side}"))
-        if self.normalized:
-            lines.append(_NORMALIZED)
         return "\n".join(lines)
+
+
+def _as_json(result: Scores | Comparison) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **msgspec.json.decode(msgspec.json.encode(result))}
 
 
 def _near_misses(which: str) -> str:

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from gqa_data import Source, iter_choices, source_files
+from gqa_data import AnswerSource, Source, iter_choices, read_answers, source_files
 
 from gqa_eval import metrics
+from gqa_eval.alignment import align
 from gqa_eval.answer_key import Ids, Questions, read_key
 from gqa_eval.errors import reading
 from gqa_eval.grounding import AttentionForm, grounding
 from gqa_eval.intervals import bootstrap
-from gqa_eval.marking import Marks, Predictions, mark
+from gqa_eval.marking import Marks, mark
 from gqa_eval.results import BREAKDOWNS, Comparison, Scores
+from gqa_eval.rules import RULES, Rewrite, chosen_rule, most_lenient
 
 T = TypeVar("T")
 
@@ -22,23 +24,27 @@ T = TypeVar("T")
 @reading()
 def score(
     questions: Questions,
-    predictions: Predictions,
+    predictions: AnswerSource,
     *,
     choices: Source | None = None,
     scene_graphs: str | Path | None = None,
     attentions: str | Path | None = None,
     attention_form: AttentionForm | None = None,
     ids: Ids | None = None,
-    normalize: bool = False,
+    rule: str | Rewrite | None = None,
+    normalize: bool | Rewrite | None = None,
     seed: int = 0,
 ) -> Scores:
     """Every official metric that the inputs allow, over the balanced questions (among `ids`).
 
     `questions` are files, a folder of shards or records; `predictions` a file or id -> answer.
     """
-    _find_first(predictions, choices, scene_graphs, attentions)
-    key = read_key(questions, ids, normalize=normalize)
-    marked = mark(key, predictions, normalize=normalize)
+    asked = chosen_rule(rule, normalize)
+    _find_first([predictions], choices, scene_graphs, attentions)
+    key = read_key(questions, ids)
+    aligned = align(key, read_answers(predictions))
+    used = asked or RULES[aligned.form.rule]
+    marked = mark(key, aligned, used)
     unavailable: dict[str, str] = {}
 
     def attempt(name: str, compute: Callable[[], T]) -> T | None:
@@ -48,7 +54,7 @@ def score(
             unavailable[name] = str(reason)
             return None
 
-    listed = cache(partial(metrics.among_choices, key, marked, choices, normalize=normalize))
+    listed = cache(partial(metrics.among_choices, key, marked, choices))
     averaged: dict[str, Callable[[], Marks]] = {
         "accuracy": lambda: marked.correct,
         "binary": lambda: metrics.by_openness(key, marked, is_open=False),
@@ -83,26 +89,36 @@ def score(
         correct=int(marked.correct.sum()),
         images=len(set(image_ids)),
         unbalanced=len(key.answers if key.subset is None else key.subset) - len(key.rows),
-        extra_predictions=marked.extra,
+        extra_predictions=sum(i not in key.answers for i in aligned.predictions),
+        empty_predictions=sum(not aligned.predictions[row.id].strip() for row in key.rows),
+        restored_ids=aligned.restored_ids,
         near_misses=marked.near_misses,
-        normalized=normalize,
+        normalized_accuracy=marked.normalized_accuracy,
+        normalized=used.name != "exact",
+        rule=used.name,
+        form=aligned.form.tool,
     )
 
 
 @reading()
 def compare(
     questions: Questions,
-    first: Predictions,
-    second: Predictions,
+    first: AnswerSource,
+    second: AnswerSource,
     *,
     ids: Ids | None = None,
-    normalize: bool = False,
+    rule: str | Rewrite | None = None,
+    normalize: bool | Rewrite | None = None,
     seed: int = 0,
 ) -> Comparison:
     """The difference in accuracy, with an interval that resamples the same images for both."""
-    _find_first(first, second)
-    key = read_key(questions, ids, normalize=normalize)
-    one, two = (mark(key, predictions, normalize=normalize) for predictions in (first, second))
+    asked = chosen_rule(rule, normalize)
+    _find_first([first, second])
+    key = read_key(questions, ids)
+    sides = [align(key, read_answers(predictions)) for predictions in (first, second)]
+    # One rule for both, or the same answers in two forms would differ.
+    used = asked or most_lenient(*(side.form.rule for side in sides))
+    one, two = (mark(key, side, used) for side in sides)
     lead = one.correct - two.correct
     image_ids = [row.image_id for row in key.rows]
     return Comparison(
@@ -115,7 +131,9 @@ def compare(
         only_first=int((lead > 0).sum()),
         only_second=int((lead < 0).sum()),
         near_misses=(one.near_misses, two.near_misses),
-        normalized=normalize,
+        normalized_accuracies=(one.normalized_accuracy, two.normalized_accuracy),
+        normalized=used.name != "exact",
+        rule=used.name,
     )
 
 
@@ -125,8 +143,8 @@ def check_scorable(questions: Questions, choices: Source | None = None) -> None:
 
     It reads each file once. A metric that would only be unavailable is no error.
     """
-    _find_first(choices)
-    read_key(questions, None, normalize=False)
+    _find_first([], choices)
+    read_key(questions)
     for _ in iter_choices(choices or ()):
         pass
 
@@ -135,8 +153,8 @@ def _percent(marks: Marks) -> float:
     return float(np.nanmean(marks)) * 100
 
 
-def _find_first(*inputs: object) -> None:
+def _find_first(predictions: list[AnswerSource], *files: Source | None) -> None:
     """Report a mistyped path before reading gigabytes, and even if no metric comes to need it."""
-    for given in inputs:
-        if isinstance(given, str | Path | list | tuple):
+    for given in (*(p for p in predictions if isinstance(p, str | Path)), *files):
+        if given is not None:
             source_files(given)

@@ -1,0 +1,118 @@
+"""Finds the question that each of a model's answers belongs to."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from gqa_data import Answer, AnswerForm, AnswerTable, answers_by_id
+
+from gqa_eval.answer_key import AnswerKey, without_zeros
+from gqa_eval.errors import EvalError, examples
+from gqa_eval.rules import normalized
+
+_MIN_NUMBERS = 5  # So many answers that are all numbers are no accident.
+
+
+@dataclass(frozen=True)
+class Aligned:
+    name: str  # For messages.
+    form: AnswerForm
+    predictions: dict[str, str]  # As they were written, under the questions' own ids.
+    restored_ids: int  # Those that were matched although one side had lost its leading zeros.
+
+
+def align(key: AnswerKey, table: AnswerTable) -> Aligned:
+    restored: set[str] = set()
+    predictions = answers_by_id(_with_zeros(key, table, restored), table.name)
+    restored.update(_drop_zeros(key, predictions))
+    _require_answers(key, table, predictions)
+    return Aligned(table.name, table.form, predictions, len(restored))
+
+
+def _with_zeros(key: AnswerKey, table: AnswerTable, restored: set[str]) -> Iterable[Answer]:
+    """Give the answers' ids their leading zeros back, if they have all lost them."""
+    if not any(question_id.startswith("0") for question_id in key.answers):
+        return table.answers
+    answers = []
+    for answer in table.answers:
+        answers.append(answer)
+        if (written := str(answer.id)) != without_zeros(written):
+            return chain(answers, table.answers)
+    numbers = key.ids_by_number
+    if not any(
+        isinstance(a.id, int) or (a.id in numbers and a.id not in key.answers) for a in answers
+    ):
+        return answers
+    uses: Counter[tuple[str, ...]] = Counter()
+    for answer in answers:
+        written = str(answer.id)
+        matches = numbers.get(written, [written])
+        if len(matches) > 1:
+            matches = _with_one_truth(key, table, answer, matches)
+            # These have the same true answer, so their order does not change the accuracy.
+            turn = min(uses[tuple(matches)], len(matches) - 1)
+            uses[tuple(matches)] += 1
+            matches = matches[turn:]
+        answer.id = matches[0]
+        if answer.id != written:
+            restored.add(answer.id)
+    return answers
+
+
+def _with_one_truth(
+    key: AnswerKey, table: AnswerTable, answer: Answer, ids: list[str]
+) -> list[str]:
+    matches = [i for i in ids if answer.truth is None or _agree(key.answers[i], answer.truth)]
+    if len({key.answers[question_id] for question_id in matches}) != 1:
+        raise EvalError(
+            f"{table.name}: its ids have lost their leading zeros, and {answer.id} may be any of "
+            f"{examples(ids)}; write the ids as strings"
+        )
+    return matches
+
+
+def _agree(truth: str | None, stated: str) -> bool:
+    return normalized(truth or "") == normalized(stated)
+
+
+def _drop_zeros(key: AnswerKey, predictions: dict[str, str]) -> Iterator[str]:
+    """Rename the predictions for questions that have lost their own leading zeros."""
+    missing = [row.id for row in key.rows if row.id not in predictions]
+    if not missing or any(i != without_zeros(i) for i in key.answers):
+        return
+    longer = [question_id for question_id in predictions if question_id.startswith("0")]
+    counts = Counter(map(without_zeros, longer))
+    # Val and testdev share some numbers, so a few matches prove nothing.
+    if counts.keys() >= set(missing) or counts.keys() <= key.answers.keys():
+        for question_id in longer:
+            if (number := without_zeros(question_id)) not in key.answers:
+                continue
+            if number in predictions:
+                raise EvalError(
+                    f"{key.name}: its ids have lost their leading zeros, and {number} may be "
+                    f"{question_id!r} or another; give the official questions"
+                )
+            predictions[number] = predictions.pop(question_id)
+            yield number
+
+
+def _require_answers(key: AnswerKey, table: AnswerTable, predictions: dict[str, str]) -> None:
+    """Refuse a field that holds something other than answers, which would score 0."""
+    given = [(row, text) for row in key.rows if (text := predictions.get(row.id))]
+    echoes = [text for row, text in given if " " in row.question and row.question in text]
+    numbers = [text for row, text in given if _is_number(text) and not _is_number(row.answer)]
+    if 2 * len(echoes) > len(given):
+        found, example = "the questions", echoes[0]
+    elif len(numbers) == len(given) >= _MIN_NUMBERS:
+        found, example = "numbers", numbers[0]
+    else:
+        return
+    raise EvalError(
+        f"{table.name}: `{table.form.answer_field}` holds {found}, such as {example!r:.60}; "
+        "give the model's answers, as words"
+    )
+
+
+def _is_number(text: str) -> bool:
+    return text.lstrip("-").replace(".", "", 1).isdecimal()
