@@ -14,6 +14,8 @@ from gqa_data import (
     Step,
     Types,
     read_examples,
+    read_ids,
+    read_question_field,
     read_question_texts,
     read_questions,
     write_questions,
@@ -120,6 +122,52 @@ def test_lxmert(path):
     path.write_text(json.dumps([labelled, labelled]))
     with pytest.raises(DataError, match="id '01' appears 2 times"):
         list(read_question_texts(path))
+
+
+ASKED = [("01", "n7", "Is it red?", "no"), ("2", "8", "Who?", "man")]
+LAVIS = [
+    {"image": f"{i}.jpg", "question": q, "answer": a, "question_id": k} for k, i, q, a in ASKED
+]
+MAC = [{"questionId": k, "imageId": i, "question": q, "answer": a} for k, i, q, a in ASKED]
+LLAVA = [
+    {"question_id": k, "image": f"gqa/{i}.jpg", "text": f"{q}\nUse one word.", "category": "mine"}
+    for k, i, q, _ in ASKED
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "labelled"),
+    [
+        pytest.param(json.dumps(LAVIS, indent=1), True, id="LAVIS"),
+        pytest.param(json.dumps({"questions": MAC}), True, id="mac-network"),
+        pytest.param(json.dumps({"a": [{}], "questions": MAC, "z": 1}), True, id="among members"),
+        pytest.param("\n".join(map(json.dumps, LLAVA)), False, id="LLaVA"),
+    ],
+)
+def test_every_reader_takes_other_tools_questions(path, text, labelled):
+    path.write_text(text, encoding="utf-8-sig")
+    expected = [(k, i, q, a if labelled else None) for k, i, q, a in ASKED]
+    assert list(read_questions(path)) == [Question(*fields) for fields in expected]
+    assert list(read_examples(path)) == [Example(*fields) for fields in expected]
+    assert list(read_question_texts(path)) == [QuestionText(*fields[:3]) for fields in expected]
+    assert read_ids(path) == ["01", "2"]
+
+
+def test_a_list_inside_an_object_is_streamed_past_the_limit_of_one_record(path):
+    records = [{**MAC[0], "questionId": n, "note": "x" * 9000} for n in range(2000)]
+    path.write_text(json.dumps({"questions": records}))
+    assert sum(1 for _ in read_question_texts(path)) == 2000
+    path.write_text(json.dumps({"questions": MAC})[:-1])
+    with pytest.raises(DataError, match="truncated"):
+        list(read_question_texts(path))
+
+
+def test_loaded_json_and_any_field_are_read(path):
+    assert list(read_questions({"007": RECORD})) == [QUESTION]
+    assert list(read_questions(LAVIS)) == list(read_questions({"questions": MAC}))
+    assert dict(read_question_field(LLAVA, "category")) == {"01": "mine", "2": "mine"}
+    path.write_text(json.dumps({"007": RECORD, "8": {}}))
+    assert dict(read_question_field(path, "groups.local")) == {"007": "06-cafe_open", "8": None}
 
 
 @pytest.mark.parametrize("as_list", [list, str])

@@ -94,10 +94,9 @@ def test_unbalanced_questions_count_towards_consistency_only():
 @pytest.mark.parametrize(
     ("field", "lost"),
     [
-        ("types", {"binary", "open", "structural", "semantic"}),
+        ("types", {"binary", "open"}),
         ("groups", {"distribution"}),
         ("entailed", {"consistency"}),
-        ("semantic", {"steps"}),
     ],
 )
 def test_a_field_absent_from_one_question_makes_its_metrics_unavailable(field, lost):

@@ -4,7 +4,7 @@ from gqa_data.answer_forms import ANSWER_FORMS, AnswerForm
 from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artifact, unpack_strings
 from gqa_data.atomic import atomic_path
 from gqa_data.commands import check_outputs, command, log_to_stdout
-from gqa_data.errors import DataError, GqaError
+from gqa_data.errors import DataError, GqaError, MissingFieldError
 from gqa_data.feature_writing import write_object_features
 from gqa_data.features import ObjectFeatures
 from gqa_data.fingerprints import fingerprint
@@ -32,6 +32,7 @@ from gqa_data.predictions import (
 from gqa_data.questions import (
     QuestionSource,
     read_examples,
+    read_question_field,
     read_question_texts,
     read_questions,
     write_questions,
@@ -80,6 +81,7 @@ __all__ = [
     "Example",
     "GqaError",
     "Groups",
+    "MissingFieldError",
     "ObjectFeatures",
     "Question",
     "QuestionSource",
@@ -109,6 +111,7 @@ __all__ = [
     "read_ids",
     "read_photo",
     "read_predictions",
+    "read_question_field",
     "read_question_texts",
     "read_questions",
     "read_scene_graph",

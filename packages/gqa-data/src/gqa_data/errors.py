@@ -27,6 +27,10 @@ class DataError(GqaError):
     """Input that cannot be used. The message names the file, the record and what to do."""
 
 
+class MissingFieldError(DataError):
+    """A table lacks a field that the caller named."""
+
+
 def require_file(path: Path) -> None:
     if path.is_dir():
         raise DataError(f"{path}: is a folder; give a file")

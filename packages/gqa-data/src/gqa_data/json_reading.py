@@ -10,6 +10,7 @@ Python writes NaN and Infinity, which JSON lacks. With `nan_is_null`, they are r
 
 import codecs
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -46,9 +47,12 @@ def opening(path: Path, what: str) -> bytes:
 
 
 def iter_json_array(
-    path: str | Path, item: type[T], what: str, *, nan_is_null: bool = False
+    path: str | Path, item: type[T], what: str, *, nan_is_null: bool = False, start: int = 0
 ) -> Iterator[T]:
-    """Stream the items of a JSON array, checked as `item`. `what` names the content in errors."""
+    """Stream the items of a JSON array, checked as `item`. `what` names the content in errors.
+
+    `start`, from `member_start`, is where the array begins inside the file's outermost object.
+    """
     decoder = msgspec.json.Decoder(list[item], strict=False)  # type: ignore[valid-type]
     decode = _with_nan_as_null(decoder.decode) if nan_is_null else decoder.decode
     count = 0
@@ -57,9 +61,19 @@ def iter_json_array(
         index = re.search(r"`\$\[(\d+)\]", str(error))
         return f"record {count + int(index[1]) + 1 if index else f'{count + 1} or a later one'}"
 
-    for items in _blocks(Path(path), b"[", what, decode, locate):
+    for items in _blocks(Path(path), b"[", what, decode, locate, start):
         count += len(items)
         yield from items
+
+
+def member_start(path: Path, name: str) -> int | None:
+    """Where the array `name` begins, if it is among the first members of the file's object."""
+    with path.open("rb") as file:
+        head = file.read(BLOCK_BYTES)
+    found = re.search(rb'"%b"\s*:\s*(?=\[)' % name.encode(), head)
+    if found and _is_json(head[: found.end()].removeprefix(codecs.BOM_UTF8) + b"0}"):
+        return found.end()
+    return None
 
 
 def object_blocks(
@@ -159,7 +173,18 @@ def without_repeats(
         counts = Counter(key for ids, _ in read() for key in ids if hash(key) in suspects)
         for key, count in counts.items():
             if count > 1:
-                raise DataError(f"{path}: id {key!r} appears {count} times; keep one record for it")
+                raise DataError(
+                    f"{path}: id {key!r} appears {count} times; keep one record for it, "
+                    "and write ids as strings with their leading zeros"
+                )
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        _with_nan_as_null(msgspec.json.decode)(text)
+    except _FAILURES:
+        return False
+    return True
 
 
 def _with_nan_as_null(decode: Callable[[bytes], T]) -> Callable[[bytes], T]:
@@ -191,7 +216,7 @@ def _enter(file: BinaryIO, path: Path, what: str) -> bytes:
         raise unreadable(path, f"is not JSON (it starts with {content[:16]!r}); expected {what}")
     if content[1:2] == b"\0":
         raise DataError(f"{path}: is UTF-16 or UTF-32 text: save it as UTF-8")
-    file.seek(len(head) - len(content) + 1)
+    file.seek(1 - len(content), os.SEEK_CUR)
     return content[:1]
 
 
@@ -201,11 +226,13 @@ def _blocks(
     what: str,
     decode: Callable[[bytes], list[Any]],
     locate: Callable[[Exception], str],
+    start: int = 0,
 ) -> Iterator[list[Any]]:
     require_file(path)
     closing = _CLOSING[bracket]
     too_deep = f"{path}: JSON is nested more than {MAX_NESTING} deep; expected {what}"
     with path.open("rb") as file:
+        file.seek(start)
         if _enter(file, path, what) != bracket:
             found = "array" if bracket == b"{" else "object"
             raise DataError(f"{path}: holds a JSON {found}; expected {what}")
@@ -242,7 +269,12 @@ def _blocks(
                 raise DataError(f"{path}: JSON has a stray comma near byte {offset}; remove it")
             text, started = text[stop + 1 :], True
             if shape.end is not None:
-                _require_end(file, text, path, what)
+                if not start:
+                    _require_end(file, text, path, what)
+                elif not _is_json(b'{"":0' + text + file.read(MAX_RECORD_BYTES)):
+                    raise DataError(
+                        f"{path}: JSON is truncated or broken after its list of records"
+                    )
                 yield records
                 return
             yield records

@@ -10,19 +10,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from gqa_data.answer_forms import (
-    ANSWER_FORMS,
-    AnswerForm,
-    has_field,
-    question_field,
-)
+from gqa_data.answer_forms import ANSWER_FORMS, AnswerForm, answer_form
 from gqa_data.errors import DataError
 from gqa_data.json_writing import write_json_array
 from gqa_data.tables import (
+    KEY,
     Layout,
     Record,
     checked_records,
     field_value,
+    has_field,
     iter_records,
     listed_fields,
     member_records,
@@ -33,6 +30,7 @@ from gqa_data.tables import (
 AnswerSource = str | Path | Mapping[Any, Any] | Iterable[Mapping[str, Any]]
 
 _WHAT = "predictions (a question id and an answer in each record)"
+_BOOLEANS = {"true": "yes", "false": "no"}
 _ID_FIELDS = {form.id_field for form in ANSWER_FORMS}
 
 
@@ -56,12 +54,17 @@ class _Prediction(Struct, rename="camel", gc=False):
     prediction: str
 
 
-def read_answers(source: AnswerSource) -> AnswerTable:
-    """Recognise a table's form by its first record, and stream its answers as they are written."""
+def read_answers(
+    source: AnswerSource, *, id_field: str | None = None, answer_field: str | None = None
+) -> AnswerTable:
+    """Recognise a table's form by its first record, and stream its answers as they are written.
+
+    `id_field` and `answer_field` name the fields of a form that is not in `ANSWER_FORMS`.
+    """
     name = "predictions"
     if isinstance(source, str | Path):
         name = str(source)
-        records = iter_records(Path(source), _WHAT, _ID_FIELDS)
+        records = iter_records(Path(source), _WHAT, {*_ID_FIELDS, id_field or KEY})
     elif isinstance(source, Mapping):
         records = checked_records(member_records(source.items(), name), name, _WHAT)
     elif isinstance(source, Iterable):
@@ -70,7 +73,7 @@ def read_answers(source: AnswerSource) -> AnswerTable:
         raise DataError(f"{name}: give a path, a mapping or records, not {source!r:.40}")
     if (first := next(records, None)) is None:
         return AnswerTable(name, ANSWER_FORMS[0], iter(()))
-    form = _form(first, name)
+    form = answer_form(first, name, id_field, answer_field)
     return AnswerTable(name, form, _answers(chain([first], records), form, name))
 
 
@@ -109,16 +112,6 @@ def write_predictions(path: str | Path, predictions: Iterable[tuple[str, str]]) 
     write_json_array(path, (_Prediction(*pair) for pair in predictions))
 
 
-def _form(first: Record, name: str) -> AnswerForm:
-    if field := question_field(first):
-        raise DataError(
-            f"{name}: holds questions (`{field}` is {first[field]!r:.60}); expected {_WHAT}"
-        )
-    if form := next((form for form in ANSWER_FORMS if form.fits(first)), None):
-        return form
-    raise DataError(f"{name}: its records have {listed_fields(first)}; expected {_WHAT}")
-
-
 def _answers(records: Iterable[Record], form: AnswerForm, name: str) -> Iterator[Answer]:
     id_field, answer_field, truth_field = form.id_field, form.answer_field, form.truth_field
     for number, record in enumerate(records, 1):
@@ -128,9 +121,11 @@ def _answers(records: Iterable[Record], form: AnswerForm, name: str) -> Iterator
                 key = _id(field_value(record, id_field), id_field)
             if type(text) is not str:
                 text = _text(record, answer_field)
-            truth = _text(record, truth_field) if truth_field else None
+            truth = truth_field and _text(record, truth_field)
         except DataError as error:
             raise DataError(f"{name}: record {number}: {error}") from None
+        if form.booleans:
+            text = _BOOLEANS.get(text.lower(), text)
         yield Answer(key, text, truth or None)
 
 

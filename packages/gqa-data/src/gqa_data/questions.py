@@ -1,4 +1,4 @@
-"""Questions, from official JSON, LXMERT's JSON or lmms-lab's parquet; written as official JSON."""
+"""Questions: read from official JSON or another tool's form, and written as official JSON."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,21 +10,41 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gqa_data.errors import DataError
-from gqa_data.json_reading import iter_json_array, object_blocks, opening, without_repeats
+from gqa_data.json_reading import (
+    iter_json_array,
+    iter_json_lines,
+    member_start,
+    object_blocks,
+    opening,
+    without_repeats,
+)
 from gqa_data.json_writing import write_json_object
 from gqa_data.limits import MAX_QUESTION_CHARS
 from gqa_data.parquet import is_parquet, parquet_blocks
+from gqa_data.question_forms import QUESTION_FORMS, official_fields, question_form
 from gqa_data.records import Annotations, Example, Groups, Question, QuestionText, Step, Types
 from gqa_data.shards import Source, source_files
+from gqa_data.tables import (
+    checked_records,
+    field_value,
+    listed_fields,
+    member_records,
+    table_layout,
+)
 
 # Files, or the content of one as `json.load` gives it.
 QuestionSource = Source | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _WHAT = f"GQA questions (id -> imageId and a question of up to {MAX_QUESTION_CHARS} characters)"
-_WHAT_LXMERT = "GQA questions, which in an array are LXMERT's (question_id, img_id, sent)"
+_WHAT_LISTED = "GQA questions, or those of LXMERT, LLaVA, LAVIS or mac-network"
+_ID_FIELDS = {form.id_field for form in QUESTION_FORMS}
 _Sentence = Annotated[str, Meta(max_length=MAX_QUESTION_CHARS)]
 
 # Each reader decodes only the fields that it returns; msgspec skips the rest at little cost.
+
+
+class _Id(Struct, gc=False):
+    id: str | int
 
 
 class _Text(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -48,14 +68,8 @@ class _Full(_Labelled):
     semantic_str: str | None = None
 
 
-class _Lxmert(Struct, gc=False):
-    question_id: str | int
-    img_id: str | int
-    sent: _Sentence
-    label: dict[str, float] | None = None
-
-
-Stored = TypeVar("Stored", bound=_Text)
+Stored = TypeVar("Stored", bound=Struct)
+Blocks = Iterator[tuple[list[str], list[Stored]]]
 
 
 def read_questions(source: QuestionSource) -> Iterator[Question]:
@@ -94,6 +108,15 @@ def read_examples(source: QuestionSource) -> Iterator[Example]:
             yield Example(key, str(r.image_id), r.question, answer, r.is_balanced is not False)
 
 
+def read_question_field(source: QuestionSource, field: str) -> Iterator[tuple[str, Any]]:
+    """Stream (id, value) of any field, official or not, such as "groups.local". None is absent."""
+    top = field.partition(".")[0]
+    stored: Any = msgspec.defstruct("Field", [("value", Any, None)], rename={"value": top})
+    for ids, records in _read(source, stored):
+        for key, r in zip(ids, records, strict=True):
+            yield key, field_value({top: r.value}, field)
+
+
 def write_questions(path: str | Path, questions: Iterable[Question]) -> None:
     """Write official JSON, leaving out the fields that are None."""
     fields = _Full.__struct_fields__
@@ -102,38 +125,53 @@ def write_questions(path: str | Path, questions: Iterable[Question]) -> None:
     )
 
 
-def _read(source: QuestionSource, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:
+def is_question_list(path: Path) -> bool:
+    """Whether the questions are records in a list, and not an object of id -> question."""
+    return table_layout(path, _ID_FIELDS) != "object" or bool(member_start(path, "questions"))
+
+
+def _read(source: QuestionSource, stored: type[Stored]) -> Blocks[Stored]:
     if isinstance(source, Mapping):
-        try:
-            content = msgspec.convert(source, dict[str | int, stored], strict=False)  # type: ignore[valid-type]
-        except msgspec.ValidationError as error:
-            raise DataError(f"questions: {error}; expected {_WHAT}") from error
-        yield list(map(str, content)), list(content.values())
-        return
-    for path in source_files(cast("Source", source)):
-        yield from without_repeats(path, partial(_file_blocks, path, stored))
+        records = source.get("questions") or member_records(source.items(), "questions")
+        yield from _listed_blocks(records, "questions", stored)
+    elif isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
+        yield from _listed_blocks(source, "questions", stored)
+    else:
+        for path in source_files(cast("Source", source)):
+            yield from without_repeats(path, partial(_file_blocks, path, stored))
 
 
-def _file_blocks(path: Path, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:
+def _file_blocks(path: Path, stored: type[Stored]) -> Blocks[Stored]:
     if is_parquet(path):
         return parquet_blocks(path, stored)
-    if opening(path, _WHAT) == b"[":
-        return _lxmert_blocks(path, stored)
-    return object_blocks(path, stored, _WHAT, nan_is_null=True)
+    opening(path, _WHAT)
+    if not is_question_list(path):
+        return object_blocks(path, stored, _WHAT, nan_is_null=True)
+    records: Iterable[object]
+    if table_layout(path, _ID_FIELDS) == "lines":
+        records = iter_json_lines(path, _WHAT_LISTED)
+    else:
+        start = member_start(path, "questions") or 0
+        records = iter_json_array(path, object, _WHAT_LISTED, nan_is_null=True, start=start)
+    return _listed_blocks(records, str(path), stored)
 
 
-def _lxmert_blocks(path: Path, stored: type[Stored]) -> Iterator[tuple[list[str], list[Stored]]]:
-    items = iter_json_array(path, _Lxmert, _WHAT_LXMERT)
-    while block := list(islice(items, 4096)):
-        official = [
-            {
-                "imageId": item.img_id,
-                "question": item.sent,
-                "answer": max(item.label, key=item.label.__getitem__) if item.label else None,
-            }
-            for item in block
-        ]
-        yield (
-            [str(item.question_id) for item in block],
-            [msgspec.convert(record, stored) for record in official],
-        )
+def _listed_blocks(items: Iterable[object], name: str, stored: type[Stored]) -> Blocks[Stored]:
+    numbered = enumerate(checked_records(items, name, _WHAT_LISTED), 1)
+    form = None
+    while block := list(islice(numbered, 1024)):
+        ids, records = [], []
+        for number, record in block:
+            if (form := form or question_form(record)) is None:
+                raise DataError(
+                    f"{name}: record {number} has {listed_fields(record)}; expected {_WHAT_LISTED}"
+                )
+            try:
+                fields = official_fields(record, form)
+                ids.append(str(msgspec.convert(fields, _Id, strict=False).id))
+                records.append(msgspec.convert(fields, stored, strict=False))
+            except (msgspec.ValidationError, TypeError, ValueError) as error:
+                raise DataError(
+                    f"{name}: record {number}: {error}; expected {_WHAT_LISTED}"
+                ) from error
+        yield ids, records

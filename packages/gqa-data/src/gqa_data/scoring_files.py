@@ -9,6 +9,7 @@ from msgspec import Struct
 from gqa_data.errors import DataError, require_file, unreadable
 from gqa_data.json_reading import iter_json_array, iter_json_object, object_blocks
 from gqa_data.json_writing import write_json_array
+from gqa_data.questions import is_question_list, read_question_texts
 from gqa_data.records import Choices
 from gqa_data.shards import Source, source_files
 
@@ -50,12 +51,15 @@ def write_attentions(path: str | Path, attentions: Iterable[tuple[str, list[list
 
 
 def read_ids(path: str | Path) -> list[str]:
-    """Question ids from a JSON array, the keys of a questions file, or text with one a line."""
+    """Question ids from a JSON array, a questions file, or text with one a line."""
     path = Path(path)
     require_file(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            start = file.read(4096).lstrip()[:1]
+            head = "".join(file.read(4096).split())
+        start = head[:1]
+        if head.startswith("[{") or (start == "{" and is_question_list(path)):
+            return [text.id for text in read_question_texts(path)]
         if start == "[":
             return [str(key) for key in iter_json_array(path, _Id, _WHAT_IDS)]
         if start == "{":

@@ -95,6 +95,10 @@ def field_value(record: Record, field: str) -> Any:
     return value
 
 
+def has_field(record: Record, field: str) -> bool:
+    return field in record or field_value(record, field) is not None
+
+
 def listed_fields(record: Record) -> str:
     names = [f"`{name}`"[:42] for name in record if name not in (KEY, "")]
     return ", ".join(names[:30]) + (", ..." if len(names) > 30 else "") or "no fields"

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from gqa_data import Answer, AnswerForm, AnswerTable, answers_by_id
+from gqa_data import ANSWER_FORMS, Answer, AnswerForm, AnswerTable, answers_by_id
 
 from gqa_eval.answer_key import AnswerKey, without_zeros
 from gqa_eval.errors import EvalError, examples
 from gqa_eval.rules import normalized
 
 _MIN_NUMBERS = 5  # So many answers that are all numbers are no accident.
+_MIN_COPIES = 50  # Nor are so many that are all right, in a field with one of these names.
+_TRUTH_FIELDS = {form.truth_field for form in ANSWER_FORMS}
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,38 @@ class Aligned:
 
 def align(key: AnswerKey, table: AnswerTable) -> Aligned:
     restored: set[str] = set()
-    predictions = answers_by_id(_with_zeros(key, table, restored), table.name)
+    own_ids = table.form.ids == "question"
+    answers = _with_zeros(key, table, restored) if own_ids else _by_position(key, table)
+    predictions = answers_by_id(answers, table.name)
     restored.update(_drop_zeros(key, predictions))
     _require_answers(key, table, predictions)
     return Aligned(table.name, table.form, predictions, len(restored))
+
+
+def _by_position(key: AnswerKey, table: AnswerTable) -> list[Answer]:
+    """Turn positions into ids. Each must lead to a question with the truth that the row states."""
+    answers, form = list(table.answers), table.form
+    if all(str(answer.id) in key.answers for answer in answers):
+        return answers  # A table with the tool's fields, but with real ids.
+    places = {}
+    asked: Counter[str] = Counter()
+    for number, row in enumerate(key.balanced):
+        asked[row.image_id] += 1
+        places[str(number) if form.ids == "row" else f"{row.image_id}_{asked[row.image_id]}"] = row
+    for answer in answers:
+        found = places.get(str(answer.id))
+        if found is not None and (answer.truth is None or _agree(found.answer, answer.truth)):
+            answer.id = found.id
+            continue
+        fault = "has no question there"
+        if found is not None:
+            fault = f"has the answer {found.answer!r} there, not {answer.truth!r:.40}"
+        raise EvalError(
+            f"{table.name}: `{form.id_field}` {answer.id!r:.40} is a position and not a question "
+            f"id, and {key.name} {fault}; give the whole balanced file that the model answered, "
+            "in its order"
+        )
+    return answers
 
 
 def _with_zeros(key: AnswerKey, table: AnswerTable, restored: set[str]) -> Iterable[Answer]:
@@ -98,19 +128,22 @@ def _drop_zeros(key: AnswerKey, predictions: dict[str, str]) -> Iterator[str]:
 
 
 def _require_answers(key: AnswerKey, table: AnswerTable, predictions: dict[str, str]) -> None:
-    """Refuse a field that holds something other than answers, which would score 0."""
+    """Refuse a field that holds something other than answers, which would score 0 or 100."""
     given = [(row, text) for row in key.rows if (text := predictions.get(row.id))]
     echoes = [text for row, text in given if " " in row.question and row.question in text]
     numbers = [text for row, text in given if _is_number(text) and not _is_number(row.answer)]
+    field, copies = table.form.answer_field, sum(text == row.answer for row, text in given)
     if 2 * len(echoes) > len(given):
         found, example = "the questions", echoes[0]
     elif len(numbers) == len(given) >= _MIN_NUMBERS:
         found, example = "numbers", numbers[0]
+    elif field in _TRUTH_FIELDS and table.form.tool is None and copies == len(given) >= _MIN_COPIES:
+        found, example = "the true answers", given[0][1]
     else:
         return
     raise EvalError(
-        f"{table.name}: `{table.form.answer_field}` holds {found}, such as {example!r:.60}; "
-        "give the model's answers, as words"
+        f"{table.name}: `{field}` holds {found}, such as {example!r:.60}; "
+        "give the model's answers as words, and name their field with --answer-field"
     )
 
 

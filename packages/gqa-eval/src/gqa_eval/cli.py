@@ -7,14 +7,15 @@ import os
 import sys
 from collections.abc import Sequence
 
-from gqa_data import command
+from gqa_data import ANSWER_FORMS, command
 
 from gqa_eval.checking import Report, check
 from gqa_eval.results import Comparison, Scores
 from gqa_eval.rules import RULES
 from gqa_eval.scoring import compare, score
 
-_PREDICTIONS = "the server's array, an id -> answer object, or LLaVA's JSON Lines"
+_TOOLS = ", ".join(dict.fromkeys(form.tool for form in ANSWER_FORMS if form.tool))
+_PREDICTIONS = f"the server's array, id -> answer, any table, or the answers of {_TOOLS}"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if isinstance(result, Report) and not result.ok else 0
 
 
-def _seed(text: str) -> int:
+def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("must be a whole number, zero or more")
     return int(text)
@@ -43,11 +44,22 @@ def _parser() -> argparse.ArgumentParser:
     """Each option is named as the library call's parameter, and passed straight to it."""
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument(
-        "questions", help="official JSON, LXMERT's JSON, parquet, or a folder of shards"
+        "questions",
+        help="official JSON or a folder of its shards, lmms-lab's parquet, "
+        "or the questions of LXMERT, LLaVA, LAVIS or mac-network",
     )
     common.add_argument("--json", action="store_true", help="print JSON in place of a table")
     marking = argparse.ArgumentParser(add_help=False, parents=[common])
     marking.add_argument("--ids", metavar="FILE", help="score only these question ids")
+    marking.add_argument(
+        "--partial", action="store_true", help="score the questions that have a prediction"
+    )
+    marking.add_argument(
+        "--id-field", metavar="FIELD", help="the field or column that holds the question's id"
+    )
+    marking.add_argument(
+        "--answer-field", metavar="FIELD", help="the field or column that holds the model's answer"
+    )
     rules = marking.add_mutually_exclusive_group()
     listed = "; ".join(f"{rule.name}: {rule.description}" for rule in RULES.values())
     rules.add_argument(
@@ -62,7 +74,15 @@ def _parser() -> argparse.ArgumentParser:
         const="normalize",
         help="short for --rule normalize",
     )
-    marking.add_argument("--seed", type=_seed, default=0, help="of the resampling (default: 0)")
+    marking.add_argument(
+        "--by",
+        metavar="FIELD",
+        action="append",
+        default=[],
+        help="also give accuracy by this field of the questions, such as detailed, answer or "
+        "groups.global; may be repeated",
+    )
+    marking.add_argument("--seed", type=_count, default=0, help="of the resampling (default: 0)")
 
     parser = argparse.ArgumentParser(prog="gqa-eval", description="Score predictions on GQA.")
     commands = parser.add_subparsers(required=True)
@@ -70,6 +90,13 @@ def _parser() -> argparse.ArgumentParser:
     scoring = commands.add_parser("score", parents=[marking], help="compute the official metrics")
     scoring.set_defaults(run=score)
     scoring.add_argument("predictions", help=_PREDICTIONS)
+    scoring.add_argument(
+        "--confusions", metavar="N", type=_count, default=10, help="how many to list (default: 10)"
+    )
+    scoring.add_argument(
+        "--per-question", metavar="FILE", help="write each question's result: .csv, .tsv or .jsonl"
+    )
+    scoring.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
     scoring.add_argument(
         "--choices", metavar="FILE", help="*_choices.json or its shards: validity, plausibility"
     )

@@ -1,6 +1,6 @@
 """Marks a model's answers against an answer key, by a rule."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,14 +26,30 @@ class Marked:
     normalized_accuracy: float
 
 
-def mark(key: AnswerKey, aligned: Aligned, rule: Rule) -> Marked:
-    predictions = aligned.predictions
-    if missing := [row.id for row in key.rows if row.id not in predictions]:
+def answered(key: AnswerKey, sides: Sequence[Aligned], *, partial: bool) -> AnswerKey:
+    """The key itself, if every side answers all of it. With `partial`, the part that all answer."""
+    for side in sides:
+        missing = [row.id for row in key.rows if row.id not in side.predictions]
+        if not missing:
+            continue
+        some = len(missing) < len(key.rows)
+        if partial and some:
+            key = key.within({row.id for row in key.rows}.difference(missing))
+            continue
+        advice = "predict every balanced question, or add --partial to score those that it answers"
+        if not some:
+            held = (
+                f"its ids are {examples(side.predictions)}" if side.predictions else "it is empty"
+            )
+            advice = f"{held}, so check the split, or name the ids' field with --id-field"
         raise EvalError(
-            f"{aligned.name}: no prediction for {len(missing):,} of "
-            f"{counted(len(key.rows), 'balanced question')} {examples(missing)}; "
-            "predict every balanced question, or score a subset with --ids"
+            f"{side.name}: no prediction for {len(missing):,} of "
+            f"{counted(len(key.rows), 'balanced question')} {examples(missing)}; {advice}"
         )
+    return key
+
+
+def mark(key: AnswerKey, predictions: Mapping[str, str], rule: Rule) -> Marked:
     rewrite, plain = cache(rule.rewrite), cache(normalized)
     pairs = [(row.answer, predictions[row.id]) for row in key.rows]
     correct = np.array([rewrite(truth) == rewrite(text) for truth, text in pairs])

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,23 +29,19 @@ class Unavailable(Exception):
     """A metric cannot be computed. The message says why, and which file would supply it."""
 
 
-@dataclass(frozen=True)
-class Part:
-    """One line of a breakdown: accuracy in percent over `count` questions."""
-
-    accuracy: float
-    count: int
-
-
 def column(rows: Sequence[Row], field: str) -> list[Any]:
     """A field of every row, provided that every row has it."""
     values = [getattr(row, field) for row in rows]
     if lacking := values.count(None):
-        raise Unavailable(
-            f"`{_OFFICIAL_NAMES[field]}` is absent from {lacking:,} of "
-            f"{counted(len(rows), 'question')}; the official *_questions.json has it"
-        )
+        raise Unavailable(absence(field, lacking, len(rows)))
     return values
+
+
+def absence(field: str, lacking: int, questions: int) -> str:
+    return (
+        f"`{_OFFICIAL_NAMES[field]}` is absent from {lacking:,} of "
+        f"{counted(questions, 'question')}; the official *_questions.json has it"
+    )
 
 
 def require_none(lacking: Collection[str], what: str, noun: str, remedy: str) -> None:
@@ -136,11 +131,3 @@ def distribution(key: AnswerKey, marked: Marked) -> float:
         for group, counts in true.items()
     )
     return weighted / sum(counts.total() for counts in true.values()) / 100
-
-
-def breakdown(key: AnswerKey, marked: Marked, field: str) -> dict[str, Part]:
-    """Accuracy for each value of a row's field, in the values' order."""
-    values = column(key.rows, field)
-    counts = Counter(values)
-    right = Counter(value for value, mark in zip(values, marked.correct, strict=True) if mark)
-    return {str(value): Part(right[value] / n * 100, n) for value, n in sorted(counts.items())}

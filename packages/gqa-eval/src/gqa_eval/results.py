@@ -1,13 +1,14 @@
 """What scoring returns: values for programs, tables for people."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
+from gqa_eval.analysis import Confusion, PairedPart, Part, QuestionResult
 from gqa_eval.errors import counted
 from gqa_eval.intervals import Interval
-from gqa_eval.metrics import Part
 from gqa_eval.rules import described
 
 FORMAT_VERSION = 1
@@ -31,7 +32,10 @@ BREAKDOWNS = {
 
 @dataclass(frozen=True)
 class Scores:
-    """Percentages, but for `distribution`. None is unavailable, and `unavailable` says why."""
+    """Percentages, but for `distribution`. None is unavailable, and `unavailable` says why.
+
+    A breakdown covers the questions that have its field. A metric needs all of them to have it.
+    """
 
     accuracy: float
     binary: float | None
@@ -45,11 +49,14 @@ class Scores:
     semantic: dict[str, Part] | None
     steps: dict[str, Part] | None
     words: dict[str, Part] | None
+    by: dict[str, dict[str, Part]]  # The breakdowns that were asked for.
+    confusions: list[Confusion]
     intervals: dict[str, Interval]
     unavailable: dict[str, str]
     questions: int  # Balanced ones, which are those that count.
     correct: int
     images: int
+    unanswered: int  # Balanced questions that `partial` left out.
     unbalanced: int
     extra_predictions: int
     empty_predictions: int
@@ -59,10 +66,13 @@ class Scores:
     normalized: bool  # Whether the rule is another than the server's.
     rule: str
     form: str | None  # The tool that wrote the answers, where their form is a tool's own.
+    results: list[QuestionResult] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `gqa-eval score --json` prints."""
-        return _as_json(self)
+        """What `gqa-eval score --json` prints: everything but `results`."""
+        content = _as_json(replace(self, results=[]))
+        del content["results"]
+        return content
 
     def table(self) -> str:
         tool = f", on answers in {self.form}'s form" if self.form else ""
@@ -70,8 +80,7 @@ class Scores:
         if self.near_misses:
             lines.append(f"Accuracy {self.normalized_accuracy:.2f} by {described('normalize')}")
         lines += [
-            f"{counted(self.questions, 'balanced question')} about "
-            f"{counted(self.images, 'image')}, {self.correct:,} correct",
+            f"{_scope(self)}, {self.correct:,} correct",
             "",
             f"{'Metric':<18}{'Score':>7}   95% interval",
         ]
@@ -83,12 +92,19 @@ class Scores:
                 lines.append(f"{name.title():<18}{value:7.2f}   {low:.2f} to {high:.2f}")
             else:
                 lines.append(f"{name.title():<18}{value:7.2f}   (lower is better)")
-        for name, title in BREAKDOWNS.items():
-            if (parts := getattr(self, name)) is None:
-                lines += ["", f"{title:<18}unavailable: {self.unavailable[name]}"]
+        for name, parts in ({name: getattr(self, name) for name in BREAKDOWNS} | self.by).items():
+            if parts is None:
+                lines += ["", f"{BREAKDOWNS[name]:<18}unavailable: {self.unavailable[name]}"]
             else:
-                lines += ["", f"{title:<17}Accuracy   Questions"]
-                lines += [f"  {k:<16}{p.accuracy:7.2f}   {p.count:9,}" for k, p in parts.items()]
+                cells = [(_shown(k), f"{p.accuracy:8.2f}   {p.count:9,}") for k, p in parts.items()]
+                lines += _section(name, "Accuracy   Questions", cells)
+                lines += _coverage(parts, self.questions)
+        if self.confusions:
+            pairs = [
+                (f"{_shown(c.answer)} -> {_shown(c.prediction)}", f"{c.count:9,}")
+                for c in self.confusions
+            ]
+            lines += _section("Confusions (truth -> prediction)", "Questions", pairs)
         if notes := self._notes():
             lines += ["", *notes]
         return "\n".join(lines)
@@ -122,6 +138,8 @@ class Comparison:
     interval: Interval
     questions: int
     images: int
+    unanswered: int  # Balanced questions that `partial` left out, since one side lacks them.
+    by: dict[str, dict[str, PairedPart]]
     only_first: int  # Questions that the first gets right and the second wrong.
     only_second: int
     near_misses: tuple[int, int]
@@ -144,7 +162,7 @@ class Comparison:
             first, second = self.normalized_accuracies
             lines.append(f"Accuracy {first:.2f} and {second:.2f} by {described('normalize')}")
         lines += [
-            f"{counted(self.questions, 'balanced question')} about {counted(self.images, 'image')}",
+            _scope(self),
             "",
             f"First      {self.first:7.2f}   alone right on {self.only_first:,}",
             f"Second     {self.second:7.2f}   alone right on {self.only_second:,}",
@@ -155,7 +173,42 @@ class Comparison:
         for side, count in zip(("first", "second"), self.near_misses, strict=True):
             if count:
                 lines.append(_near_misses(f"{counted(count, 'prediction')} of the {side}"))
+        for name, parts in self.by.items():
+            header = f"{'First':>7}{'Second':>8}{'Difference':>12}{'Questions':>11}   95% interval"
+            lines += _section(name, header, [(_shown(k), _paired(p)) for k, p in parts.items()])
+            lines += _coverage(parts, self.questions)
         return "\n".join(lines)
+
+
+def _scope(result: Scores | Comparison) -> str:
+    questions = counted(result.questions + result.unanswered, "balanced question")
+    part = f"Partial: {result.questions:,} answered of " if result.unanswered else ""
+    return f"{part}{questions}{',' if part else ''} about {counted(result.images, 'image')}"
+
+
+def _section(name: str, header: str, cells: list[tuple[str, str]]) -> list[str]:
+    title = BREAKDOWNS.get(name, name)
+    rows = [(title, header), *((f"  {label}", text) for label, text in cells)]
+    width = max(16, *(len(label) for label, _ in rows))
+    return ["", *(f"{label:<{width}} {text}" for label, text in rows)]
+
+
+def _coverage(parts: Mapping[str, Part | PairedPart], questions: int) -> list[str]:
+    covered = sum(part.count for part in parts.values())
+    return [f"  Only {covered:,} of {questions:,} questions have this field."] * (
+        covered < questions
+    )
+
+
+def _paired(part: PairedPart) -> str:
+    interval = "   {:+.2f} to {:+.2f}".format(*part.interval) if part.interval else ""
+    return f"{part.first:7.2f}{part.second:8.2f}{part.difference:+12.2f}{part.count:11,}{interval}"
+
+
+def _shown(text: str, limit: int = 40) -> str:
+    """A model's text on one line, with no character that a terminal would act on."""
+    plain = text if text and text.isprintable() and text == text.strip() else repr(text)
+    return plain if len(plain) <= limit else f"{plain[: limit - 3]}..."
 
 
 def _as_json(result: Scores | Comparison) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Rules of matching. A rule rewrites both answers, which must then be the same string."""
 
+import re
+import string
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +10,12 @@ from gqa_eval.errors import EvalError
 Rewrite = Callable[[str], str]
 
 _FUNCTION = "applied to both answers"
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_VQA_DROPPED = re.compile(r"\.(?!\d)|(?<=\d),(?=\d)")
+_VQA_SPACED = re.compile(r"""[][(){}<>;/\\"=+_@`,?!-]""")
+_ARTICLES = ("a", "an", "the")
+_NUMBERS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"
+_DIGITS = {"none": "0"} | {word: str(number) for number, word in enumerate(_NUMBERS)}
 
 
 @dataclass(frozen=True)
@@ -22,13 +30,27 @@ def normalized(answer: str) -> str:
     return answer.strip().removesuffix(".").rstrip().lower()
 
 
+def _vqa(answer: str) -> str:
+    """The VQA benchmark's rule, without its list of contractions."""
+    words = _VQA_SPACED.sub(" ", _VQA_DROPPED.sub("", answer)).lower().split()
+    kept = [_DIGITS.get(word, word) for word in words if word not in _ARTICLES]
+    return " ".join(kept or words)  # An answer that is only an article must not match "".
+
+
 # From the strictest to the most lenient.
 RULES = {
     rule.name: rule
     for rule in (
         Rule("exact", "the same string, as on the server", str),
+        Rule("lowercase", "ignores case and outer spaces", lambda answer: answer.strip().lower()),
         Rule("llava", "ignores case and final stops", lambda answer: answer.rstrip(".").lower()),
         Rule("normalize", "ignores case, outer spaces and a final stop", normalized),
+        Rule(
+            "no-punctuation",
+            "ignores case and ASCII punctuation",
+            lambda answer: answer.lower().translate(_NO_PUNCTUATION),
+        ),
+        Rule("vqa", "ignores case, punctuation and articles; number words become digits", _vqa),
     )
 }
 
