@@ -3,12 +3,15 @@
 from gqa_programs import steps
 from gqa_programs.errors import ProgramError
 from gqa_programs.execution.executor import Execution, Executor, PreparedGraph, StepResult
+from gqa_programs.generation.generator import Draft, Generator
 from gqa_programs.program import Program, parse_program, program_of
 from gqa_programs.statistics import Statistics
 
 __all__ = [
+    "Draft",
     "Execution",
     "Executor",
+    "Generator",
     "PreparedGraph",
     "Program",
     "ProgramError",

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -16,12 +16,14 @@ from gqa_data import (
     read_examples,
     read_questions,
     write_predictions,
+    write_questions,
 )
 from gqa_vocab import Ontology, VocabError
 from tyro.conf import Positional
 
 from gqa_programs.errors import ProgramError
 from gqa_programs.execution.executor import Executor
+from gqa_programs.generation.generator import Generator
 from gqa_programs.program import program_of
 from gqa_programs.statistics import Statistics
 
@@ -147,9 +149,54 @@ class Count:
         logger.info(f"Wrote the statistics of {statistics.images:,} graphs to {self.out}.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Generate:
+    """Write generated questions about scene graphs, with answers, programs and types."""
+
+    graphs: Positional[Path]
+    """Scene graphs. To make training data, give the training split's only."""
+    out: Path
+    """The questions to write, in GQA's form."""
+    per_image: int = 20
+    """Questions for each graph. A small graph may give fewer."""
+    seed: int = 0
+    """Another seed gives other questions."""
+    statistics: Path | None = None
+    """A file from `gqa-programs count`, for the decoys. By default the graphs are counted first."""
+    grammar: Path | None = None
+    """A TOML file that replaces the built-in types, weights and wordings."""
+    ontology: OntologyFiles = ()
+    overwrite: Overwrite = False
+
+    def main(self) -> None:
+        inputs = [self.graphs, self.statistics, self.grammar, *self.ontology]
+        check_outputs([self.out], inputs, overwrite=self.overwrite)
+        if self.per_image < 1:
+            raise ProgramError(f"--per-image must be 1 or more, not {self.per_image}")
+        ontology = Ontology.load(*self.ontology)
+        statistics = (
+            Statistics.load(self.statistics)
+            if self.statistics
+            else Statistics.count(iter_scene_graphs(self.graphs), ontology=ontology)
+        )
+        generator = Generator(statistics, self.seed, ontology, self.grammar)
+        count = 0
+
+        def counted() -> Iterator[Question]:
+            nonlocal count
+            for question in generator.questions(iter_scene_graphs(self.graphs), self.per_image):
+                count += 1
+                yield question
+            if not count:
+                raise ProgramError(f"{self.graphs}: no graph has anything to ask about")
+
+        write_questions(self.out, counted())
+        logger.info(f"Wrote {count:,} generated questions to {self.out}.")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    chosen: Run | Explain | Count = tyro.cli(
-        Run | Explain | Count,
+    chosen: Run | Explain | Generate | Count = tyro.cli(
+        Run | Explain | Generate | Count,
         args=argv,
         prog="gqa-programs",
         description="Run GQA's programs on scene graphs, and generate new questions.",

@@ -26,6 +26,7 @@ class CommonSense(msgspec.Struct, forbid_unknown_fields=True):
     layouts: _Lists
     subjects: _Lists
     objects: _Lists
+    seldom: _Lists
     implied: _Lists
     typical: _Lists
     commonest: _Lists
@@ -41,6 +42,8 @@ class Name(NamedTuple):
     kinds: tuple[str, ...]  # the singular, then every label that surely fits it, nearest first
     loose_kinds: frozenset[str]  # also the borderline categories
     implied: tuple[str, ...]  # attributes that the name implies
+    plural: bool
+    uncountable: bool
 
 
 class Predicate(NamedTuple):
@@ -65,6 +68,7 @@ class Lexicon:
         self._converses = sense.converses | {b: a for a, b in sense.converses.items()}
         self.name = lru_cache(_CACHED_WORDS)(self._name)
         self.attribute = lru_cache(_CACHED_WORDS)(self._attribute)
+        self.alike = lru_cache(_CACHED_WORDS)(self._alike)
         self.predicate = lru_cache(_CACHED_WORDS)(self._predicate)
         self.related = lru_cache(_CACHED_WORDS)(self._related)
 
@@ -79,12 +83,17 @@ class Lexicon:
             kinds += [] if "female" in implied else ["he"]
             kinds += [] if "male" in implied else ["she"]
         loose = frozenset([*kinds, *self.ontology.categories(text, borderline=True)])
-        return Name(text, singular, tuple(kinds), loose, tuple(implied))
+        plural, uncountable = self.ontology.is_plural(text), self.ontology.is_uncountable(text)
+        return Name(text, singular, tuple(kinds), loose, tuple(implied), plural, uncountable)
 
     def _attribute(self, label: str) -> tuple[str, ...]:
         """The cleaned attribute, then those that it implies."""
         text = clean_label(label)
         return text, *self.ontology.implied_attributes(text)
+
+    def _alike(self, attribute: str) -> frozenset[str]:
+        """The attribute, and those that someone might use in its place."""
+        return frozenset([*self.attribute(attribute), *self.ontology.similar_attributes(attribute)])
 
     def _predicate(self, label: str) -> Predicate:
         text = clean_label(label)

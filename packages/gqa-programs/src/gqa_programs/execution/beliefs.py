@@ -101,13 +101,21 @@ class Beliefs:
         seen = (
             _UNSCORED * seen / np.maximum(total, 1) + (1 - _UNSCORED * np.minimum(total, 1)) * base
         )
-        if type_name == "size":
-            large = self.priors.resemblance("large", "size") - self.priors.resemblance(
-                "small", "size"
-            )
-            odds = (self.geometry.area / 0.05) ** K.size
+        width, height = self.geometry.size
+        measures = {
+            "size": ("large", "small", (width * height / K.size_even) ** K.size),
+            "height": ("tall", "short", (height / K.size_tall) ** K.size_height),
+            "length": ("long", "short", (np.maximum(width, height) / K.size_long) ** K.size_length),
+            "width": ("wide", "narrow", (width / K.size_long) ** K.size_length),
+            "pose": ("standing", "sitting", (height / width / 2) ** K.size_pose),
+        }
+        if type_name in measures:
+            more, less, odds = measures[type_name]
             odds[-1] = 1
-            seen *= odds[:, None] ** (large / 2)
+            signs = self.priors.resemblance(more, type_name) - self.priors.resemblance(
+                less, type_name
+            )
+            seen *= odds[:, None] ** (signs / 2)
         return np.asarray(seen)
 
     def side(self, side: str) -> Array:

@@ -69,7 +69,7 @@ class PreparedGraph:
     """A graph with the indexes that programs share. Do not change the graph while it is in use."""
 
     def __init__(self, index: GraphIndex, priors: Priors) -> None:
-        self._index = index
+        self.index = index
         self._priors = priors
         self._certain = not index.graph.attribute_probs and not any(
             item.score is not None
@@ -82,16 +82,16 @@ class PreparedGraph:
 
     @cached_property
     def _beliefs(self) -> Beliefs:
-        return Beliefs(self._index, self._priors)
+        return Beliefs(self.index, self._priors)
 
     def run(self, program: Program) -> Execution:
         """Always gives an answer. It never reads the program's object ids."""
         if self._certain:
             try:
-                return Execution(program, run_exactly(program, self._index), self._index.ids, True)
+                return Execution(program, run_exactly(program, self.index), self.index.ids, True)
             except UndecidedError:
                 pass
-        return Execution(program, infer(program, self._beliefs), self._index.ids, False)
+        return Execution(program, infer(program, self._beliefs), self.index.ids, False)
 
 
 class Executor:
@@ -104,10 +104,11 @@ class Executor:
     def __init__(
         self, statistics: Statistics | None = None, ontology: Ontology | None = None
     ) -> None:
-        self._priors = Priors(Lexicon(ontology), statistics or Statistics())
+        self.lexicon = Lexicon(ontology)
+        self._priors = Priors(self.lexicon, statistics or Statistics())
 
     def prepare(self, graph: SceneGraph) -> PreparedGraph:
-        return PreparedGraph(GraphIndex(graph, self._priors.lexicon), self._priors)
+        return PreparedGraph(GraphIndex(graph, self.lexicon), self._priors)
 
 
 def _answers(value: _Value) -> dict[str, float]:

@@ -213,7 +213,11 @@ def _combine(first: float, second: float, operator: str) -> float:
 def _name_weights(found: Candidates) -> Array:
     """(V,)"""
     beliefs = found.beliefs
-    weights = (beliefs.presence * beliefs.salience * found.context)[:, None] * beliefs.name_probs
+    weights = (
+        beliefs.presence**K.answer_presence
+        * beliefs.salience**K.answer_salience
+        * found.context**K.answer_context
+    )[:, None] * beliefs.name_probs
     return np.asarray((weights**K.pool).sum(0) ** (1 / K.pool) * found.names)
 
 
@@ -228,7 +232,12 @@ def _query_name(found: Candidates) -> Answers:
             answers[text] *= K.own_label
         elif lexicon.name(text).singular == anchor.singular:
             answers[text] *= K.mentioned
-    missed = K.guess * K.missed * float(found.context[-1]) + _TINY
+    for text, weight in list(answers.items()):
+        singular = lexicon.name(text).singular
+        if singular != text and singular in answers:
+            answers[text] += K.forms * answers[singular]
+            answers[singular] += K.forms * weight
+    missed = K.guess * K.missed * float(found.context[-1]) ** K.answer_context + _TINY
     for name, share in beliefs.priors.guesses(found.label, *found.relation).items():
         answers[name] = answers.get(name, 0.0) + missed * share
     return answers

@@ -83,6 +83,8 @@ class Priors:
         """How likely an object with this name is to be the answer to a question."""
         name = self.lexicon.name(text)
         weight = K.body if "body part" in name.kinds else 1.0
+        if name.text != name.singular:
+            weight *= K.plural
         if len(name.kinds) == 1:
             weight *= K.uncategorized
         if self._statistics.answers:
@@ -112,11 +114,22 @@ class Priors:
         """How usual it is that an object with a name has `role` in a relation with `anchor`."""
         usual = self._usual(predicate, role)
         contexts = self._contexts(predicate, role, anchor)
+        seldom = {kind: set(names) for kind, names in self.lexicon.common_sense.seldom.items()}
+        layout = self.lexicon.predicate(predicate).layout
+        supports = (layout, role) in (("on", "o"), ("in", "o"), ("part", "o"), ("contains", "s"))
 
         def weigh(text: str) -> float:
             name = self.lexicon.name(text)
             ranks = [usual.index(kind) for kind in name.kinds if kind in usual]
             weight = 1 / (1 + K.usual_decay * min(ranks)) if ranks else K.unusual if usual else 1.0
+            if (
+                not usual
+                and not seldom["attached"].isdisjoint(name.kinds)
+                and layout not in ("worn", "part")
+            ):
+                weight *= K.attached
+            if not supports and not seldom["background"].isdisjoint(name.kinds):
+                weight *= K.background
             share = base = (self._statistics.names.get(name.singular, 0) + 1) / (self._objects + 1)
             for key in contexts:
                 counts = self._partners[key]
@@ -176,7 +189,8 @@ class Priors:
         expected *= K.prior_count / expected.sum()
         if "" not in values and not set(name.implied).intersection(values):
             counts = self._attributes.get(name.singular, Counter())
-            expected += [counts.get(value, 0) for value in values]
+            seen = np.array([counts.get(value, 0) for value in values]) ** K.count_power
+            expected += seen * (1 if len(values) > 4 else K.count_binary)
         return np.asarray(expected / expected.sum())
 
     def _resemblance(self, attribute: str, type_name: str) -> Array:

@@ -1,0 +1,207 @@
+"""The generator: draws types of question, checks and balances the samples, and words them."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+from pathlib import Path
+from random import Random
+
+from gqa_data import Annotations, Groups, Question, SceneGraph, Types
+from gqa_vocab import Ontology
+
+from gqa_programs.errors import ProgramError
+from gqa_programs.execution.executor import Executor
+from gqa_programs.generation.balance import Balance
+from gqa_programs.generation.decoys import Decoys
+from gqa_programs.generation.grammar import Wording, load_grammar
+from gqa_programs.generation.question_types import QUESTION_TYPES
+from gqa_programs.generation.sample import Sample
+from gqa_programs.generation.view import UnfitError, View
+from gqa_programs.program import Program
+from gqa_programs.statistics import Statistics
+
+_PATIENCE = 200  # failed draws in a row after which a graph has nothing more to ask
+_WINDOW = 500  # questions between two corrections of the types' rates
+_MAX_EFFORT = 60.0  # a type that seldom fits is drawn at most this much more than its share
+
+
+class Draft:
+    """One question about a graph, before it is put into words."""
+
+    def __init__(
+        self,
+        detailed: str,
+        sample: Sample,
+        answer: str,
+        wordings: list[Wording],
+        object_ids: list[str],
+        rng: Random,
+    ) -> None:
+        structural, semantic, _ = QUESTION_TYPES[detailed]
+        self.program = Program(sample.steps)
+        self.answer = answer
+        fact = f"{answer}, {sample.fact}" if isinstance(sample.answer, bool) else sample.fact
+        self.full_answer = f"{fact[0].upper()}{fact[1:]}."
+        self.types = Types(structural, semantic, detailed)
+        self.groups = Groups(sample.group, f"{detailed}-{'_'.join(sample.about)}")
+        self._sample = sample
+        self._wordings = wordings
+        self._rng = rng
+        self._mentions = [(f" {noun}", object_ids[number]) for noun, number in sample.mentions]
+        named = sample.named
+        self._named = [] if named is None else [(f" {answer}", object_ids[named])]
+
+    def wordings(self, count: int | None = None) -> list[str]:
+        """Equivalent sentences: `count` random ones, or one for each wording in the grammar."""
+        rng, chosen = self._rng, self._wordings
+        if count is not None:
+            chosen = rng.sample(chosen, min(count, len(chosen)))
+        forms = [forms[0] if len(forms) == 1 else rng.choice(forms) for _, forms in chosen]
+        try:
+            texts = [form.format_map(self._sample.slots) for form in forms]
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise ProgramError(f"a wording of {self.types.detailed} is wrong: {error}") from error
+        return [text[:1].upper() + text[1:] for text in texts]
+
+    def annotations(self, text: str) -> Annotations:
+        """GQA's links from words to objects, for one wording."""
+        return Annotations(
+            self.positions(text),
+            _positions(self.answer, self._named),
+            _positions(self.full_answer, self._named + self._mentions),
+        )
+
+    def positions(self, text: str) -> dict[str, str]:
+        """The `question` part of the annotations alone."""
+        return _positions(text, self._mentions)
+
+
+class Generator:
+    """Generates questions about any graphs, with decoys from their `statistics`.
+
+    The same seed and the same graphs in the same order give the same questions. `grammar` is a
+    TOML file that replaces the built-in types, weights and wordings.
+    """
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        seed: int = 0,
+        ontology: Ontology | None = None,
+        grammar: str | Path | None = None,
+    ) -> None:
+        self._grammar = load_grammar(grammar)
+        if unknown := sorted(self._grammar.types.keys() - QUESTION_TYPES.keys()):
+            raise ProgramError(f"{grammar}: {unknown[0]!r} is not a type that can be generated")
+        self._rng = Random(f"questions/{seed}")
+        self._executor = Executor(ontology=ontology)
+        self._decoys = Decoys(statistics, self._executor.lexicon, self._rng)
+        self._balance = Balance(self._rng)
+        self._wordings = {name: self._grammar.wordings(name) for name in self._grammar.types}
+        self._usable: dict[tuple[str, ...], list[Wording]] = {}
+        self._mix = _Mix({name: entry.weight for name, entry in self._grammar.types.items()})
+
+    def questions(
+        self, graphs: Iterable[tuple[str, SceneGraph]], per_image: int
+    ) -> Iterator[Question]:
+        """Up to `per_image` questions for each graph. Ids are `generated-IMAGE-NUMBER`."""
+        if per_image < 1:
+            raise ProgramError(f"the questions per image must be 1 or more, not {per_image}")
+        return (
+            _question(draft, image_id, f"generated-{image_id}-{number}")
+            for image_id, graph in graphs
+            for number, draft in enumerate(islice(self.drafts(graph), per_image))
+        )
+
+    def drafts(self, graph: SceneGraph) -> Iterator[Draft]:
+        """Questions with distinct programs, until the graph has no more to offer."""
+        prepared = self._executor.prepare(graph)
+        view = View(prepared.index, self._grammar, self._decoys, self._rng)
+        asked: set[Program] = set()
+        failures = 0
+        while failures < _PATIENCE:
+            failures += 1
+            detailed = self._mix.draw(self._rng)
+            try:
+                sample = QUESTION_TYPES[detailed].sample(view)
+            except UnfitError:
+                continue
+            program, answer = Program(sample.steps), sample.answer
+            if isinstance(answer, bool):
+                answer = "yes" if answer else "no"
+            if (
+                program not in asked
+                and (wordings := self._wordings_for(detailed, sample))
+                and prepared.run(program).answer == answer
+                and self._balance.accepts(detailed, sample.about, answer)
+            ):
+                failures = 0
+                asked.add(program)
+                self._mix.count(detailed)
+                yield Draft(detailed, sample, answer, wordings, prepared.index.ids, self._rng)
+
+    def _wordings_for(self, detailed: str, sample: Sample) -> list[Wording]:
+        key = (detailed, *sample.slots)
+        if key not in self._usable:
+            slots = sample.slots.keys()
+            self._usable[key] = [w for w in self._wordings[detailed] if w.needs <= slots]
+        return self._usable[key]
+
+
+class _Mix:
+    """Draws types so that the accepted questions, and not only the draws, follow the weights."""
+
+    def __init__(self, weights: dict[str, float]) -> None:
+        total = sum(weights.values())
+        self._names = list(weights)
+        self._shares = [weight / total for weight in weights.values()]
+        self._cumulative = list(accumulate(self._shares))
+        self._drawn: Counter[str] = Counter()
+        self._accepted: Counter[str] = Counter()
+        self._count = 0
+
+    def draw(self, rng: Random) -> str:
+        name = self._names[bisect(self._cumulative, rng.random() * self._cumulative[-1])]
+        self._drawn[name] += 1
+        return name
+
+    def count(self, name: str) -> None:
+        self._accepted[name] += 1
+        self._count += 1
+        if self._count % _WINDOW == 0:
+            efforts = [(self._drawn[n] + 3) / (self._accepted[n] + 1) for n in self._names]
+            rates = (s * min(e, _MAX_EFFORT) for s, e in zip(self._shares, efforts, strict=True))
+            self._cumulative = list(accumulate(rates))
+
+
+def _question(draft: Draft, image_id: str, question_id: str) -> Question:
+    [text] = draft.wordings(1)
+    return Question(
+        id=question_id,
+        image_id=image_id,
+        question=text,
+        answer=draft.answer,
+        full_answer=draft.full_answer,
+        types=draft.types,
+        groups=draft.groups,
+        entailed=[],
+        equivalent=[question_id],
+        annotations=draft.annotations(text),
+        semantic=draft.program.semantic(),
+        semantic_str=str(draft.program),
+    )
+
+
+def _positions(sentence: str, mentions: list[tuple[str, str]]) -> dict[str, str]:
+    """A word's position, or a half-open range of them -> an object's id."""
+    spaced = f" {sentence}"
+    found = {}
+    for noun, object_id in mentions:
+        at = spaced.find(noun)
+        while at >= 0 and spaced[at + len(noun) : at + len(noun) + 1].isalpha():
+            at = spaced.find(noun, at + 1)
+        if at >= 0:
+            start, length = spaced.count(" ", 0, at), noun.count(" ")
+            found[str(start) if length == 1 else f"{start}:{start + length}"] = object_id
+    return found

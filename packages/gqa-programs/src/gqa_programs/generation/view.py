@@ -1,0 +1,213 @@
+"""One graph as the samplers see it: what can be said about it without doubt.
+
+Annotations are incomplete, so the checks here are stricter than the executor. An object with no
+stated color may be red, and an object called "person" may be a man.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from random import Random
+from typing import NamedTuple, TypeVar
+
+from gqa_programs.generation.decoys import Decoys
+from gqa_programs.generation.grammar import Grammar
+from gqa_programs.index import GraphIndex
+from gqa_programs.lexicon import ANYTHING
+from gqa_programs.steps import Role
+
+T = TypeVar("T")
+
+SIDEWAYS = ("left", "right")
+ACTIONS = ("pose", "activity", "sportActivity")
+_ANIMATE = frozenset({"person", "animal"})
+_SIDEWAYS_SHARE = 0.3  # of the sampled edges; in the graphs, nine edges in ten are left or right
+_CLEAR_SIDE = 0.15  # from the middle of the image, as a share of its size
+
+
+class UnfitError(Exception):
+    """The sampled question would be ambiguous, or the graph has nothing to ask it about."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise UnfitError
+
+
+class Fact(NamedTuple):
+    number: int
+    attribute: str
+    type: str  # '' if it has none
+
+
+class Link(NamedTuple):
+    """An edge, seen from the object `number`, which has `role` in it."""
+
+    number: int
+    predicate: str
+    role: Role
+    anchor: int
+
+
+class View:
+    def __init__(self, index: GraphIndex, grammar: Grammar, decoys: Decoys, rng: Random) -> None:
+        self.index = index
+        self.lexicon = index.lexicon
+        self.ontology = index.lexicon.ontology
+        self.names = index.names
+        self.numbers = range(len(index.names))
+        self.grammar = grammar
+        self.decoys = decoys
+        self.random = rng.random
+        self._called: dict[str, list[int]] = {}
+        self._facts: dict[tuple[str, ...], list[Fact]] = {}
+
+    def pick(self, items: Sequence[T]) -> T:
+        if not items:
+            raise UnfitError
+        return items[int(self.random() * len(items))]
+
+    def flip(self) -> bool:
+        return self.random() < 0.5
+
+    def shuffled(self, one: T, other: T) -> tuple[T, T]:
+        return (one, other) if self.random() < 0.5 else (other, one)
+
+    def called(self, label: str) -> list[int]:
+        """Every object that someone might call `label`."""
+        if label not in self._called:
+            related = self.lexicon.related
+            stated = self.index.by_kind.get(self.lexicon.name(label).singular, ())
+            self._called[label] = [
+                number
+                for number, name in enumerate(self.names)
+                if label in ANYTHING or number in stated or related(label, name.text)
+            ]
+        return self._called[label]
+
+    def rivals(self, number: int, label: str) -> list[int]:
+        return [other for other in self.called(label) if other != number]
+
+    def absent(self, name: str | None) -> str:
+        """A decoy name, if nothing in the graph could be called so."""
+        if name is None or self.called(name):
+            raise UnfitError
+        return name
+
+    @cached_property
+    def categories(self) -> list[list[str]]:
+        """The grammar's categories that each object belongs to, apart from its own name."""
+        known = self.grammar.categories
+        return [
+            [kind for kind in (*name.kinds[1:], "object") if kind in known] for name in self.names
+        ]
+
+    @cached_property
+    def members(self) -> dict[bool, list[tuple[int, str]]]:
+        """Objects with a category of theirs. True has the people, whom GQA asks for by "who"."""
+        members: dict[bool, list[tuple[int, str]]] = {True: [], False: []}
+        for number, categories in enumerate(self.categories):
+            if self.names[number].singular not in self.grammar.categories:
+                for category in categories:
+                    members[category == "person"].append((number, category))
+        return members
+
+    @cached_property
+    def facts_of(self) -> list[list[Fact]]:
+        type_of = self.ontology.attribute_type
+        return [
+            [Fact(number, attribute, type_of(attribute) or "") for attribute in stated]
+            for number, stated in enumerate(self.index.stated)
+        ]
+
+    def facts(self, types: tuple[str, ...] = ()) -> list[Fact]:
+        """Attributes that are an object's only one of their type. No `types` means any type."""
+        if types not in self._facts:
+            self._facts[types] = [
+                fact
+                for facts in self.facts_of
+                for fact in facts
+                if (fact.type in types if types else fact.type)
+                and len(self.index.values(fact.number, fact.type)) == 1
+                and (
+                    fact.type not in ACTIONS
+                    or not _ANIMATE.isdisjoint(self.names[fact.number].kinds)
+                )
+            ]
+        return self._facts[types]
+
+    def lacks(self, number: int, attribute: str, type_name: str) -> bool:
+        """Whether the object has another attribute of the type, and none that is like this one."""
+        has = self.index.attributes[number]
+        return has.isdisjoint(self.lexicon.alike(attribute)) and bool(
+            self.index.values(number, type_name)
+        )
+
+    def decoy(self, fact: Fact) -> str:
+        """A plausible attribute of the same type that the object surely lacks."""
+        decoy = self.decoys.attribute(self.names[fact.number].singular, fact.type)
+        if decoy is None or not self.lacks(fact.number, decoy, fact.type):
+            raise UnfitError
+        return decoy
+
+    def written_type(self, type_name: str) -> str:
+        """A type as programs write it."""
+        return type_name if type_name in self.ontology.named_types else ""
+
+    def side(self, number: int, type_name: str) -> str | None:
+        """Left or right, or top or bottom, if the object is clearly there."""
+        x, y = self.index.center(number)
+        offset, sides = (x, SIDEWAYS) if type_name == "hposition" else (y, ("top", "bottom"))
+        return sides[offset > 0.5] if abs(offset - 0.5) > _CLEAR_SIDE else None
+
+    @cached_property
+    def _links(self) -> dict[int | None, tuple[list[Link], list[Link]]]:
+        """Object, or None for all -> its left and right links, and its other links."""
+        links: dict[int | None, tuple[list[Link], list[Link]]] = {
+            number: ([], []) for number in (None, *self.numbers)
+        }
+        for subject, label, target in self.index.edges:
+            predicate = self.lexicon.predicate(label)
+            link = Link(subject, predicate.text, "s", target)
+            other = predicate.meaning not in SIDEWAYS
+            links[None][other].append(link)
+            links[subject][other].append(link)
+            if other:
+                links[target][other].append(Link(target, predicate.text, "o", subject))
+        return links
+
+    def link(self, number: int | None = None, sideways: float = _SIDEWAYS_SHARE) -> Link:
+        """A random edge of one object, or of the graph and seen from its subject."""
+        beside, others = self._links[number]
+        return self.pick(beside if self.random() < sideways else others)
+
+    def might_link(self, number: int, link: Link) -> bool:
+        """Whether another object might stand to the anchor as the link's object does."""
+        if number == link.anchor:
+            return False
+        asked = self.lexicon.predicate(link.predicate)
+        subject, target = (number, link.anchor) if link.role == "s" else (link.anchor, number)
+        if asked.meaning in SIDEWAYS:
+            offset = self.index.center(subject)[0] - self.index.center(target)[0]
+            if (offset < 0) == (asked.meaning == "left"):
+                return True
+        return not self._layouts.get((subject, target), set()).isdisjoint(
+            (asked.layout, *asked.implies)
+        )
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[int, int], set[str]]:
+        layouts: dict[tuple[int, int], set[str]] = {}
+        for subject, label, target in self.index.edges:
+            predicate = self.lexicon.predicate(label)
+            layouts.setdefault((subject, target), set()).update(
+                predicate.implies, [predicate.layout]
+            )
+            if predicate.converse:
+                layouts.setdefault((target, subject), set()).add(predicate.converse)
+        return layouts
+
+    def singles_out(self, link: Link, label: str) -> bool:
+        """Whether no other object called `label` might have the link."""
+        return not any(
+            self.might_link(other, link) for other in self.called(label) if other != link.number
+        )

@@ -1,0 +1,40 @@
+"""Questions about the weather, the location and the place."""
+
+from gqa_programs import steps as ops
+from gqa_programs.generation.phrases import indefinite
+from gqa_programs.generation.sample import Sample
+from gqa_programs.generation.view import UnfitError, View, require
+from gqa_programs.lexicon import SCENE
+
+
+def _decoy(view: View, type_name: str, value: str) -> str:
+    if type_name == "place":
+        return view.lexicon.name(view.absent(view.decoys.member("place"))).singular
+    decoy = view.decoys.attribute(SCENE, type_name)
+    if decoy is None or value in view.lexicon.alike(decoy):
+        raise UnfitError
+    return decoy
+
+
+def ask(view: View, type_name: str, structural: str) -> Sample:
+    values = view.index.scene_values(type_name)
+    require(len(values) == 1)
+    [value] = values
+    a = b = value
+    step: ops.ProgramStep = ops.Query(type_name, inputs=(0,))
+    if structural != "query":
+        a, b = view.shuffled(value, _decoy(view, type_name, value))
+        step = (
+            ops.Verify(type_name, a, inputs=(0,))
+            if structural == "verify"
+            else ops.Choose(type_name, (a, b), inputs=(0,))
+        )
+    said = (lambda word: indefinite(view, word).text) if type_name == "place" else str
+    return Sample(
+        (ops.Select(SCENE), step),
+        a == value if structural == "verify" else value,
+        {"a": said(a), "b": said(b), "a_name": a, "b_name": b},
+        f"it is {said(value)}",
+        {"query": (), "verify": (a,), "choose": tuple(sorted((a, b)))}[structural],
+        group=None if structural == "verify" else type_name,
+    )
