@@ -25,6 +25,7 @@ from gqa_data import (
     write_scene_graphs,
 )
 from gqa_detect import Detectors, detector_preset, train_detectors
+from gqa_detect.engine.postprocess import Thresholds
 from gqa_vocab import Vocabulary
 
 GQA_IMAGES, GQA_TRAINING_IMAGES = 148_854, 74_289
@@ -123,7 +124,7 @@ def measure(options: Options, folder: Path) -> dict[str, object]:
         return detectors, time.perf_counter() - start
 
     detectors, _ = train(1, 80)  # just enough images to hold every label
-    detectors.thresholds = type(detectors.thresholds)(0, 0, 0, 0)
+    detectors.model.thresholds = Thresholds(0, 0, 0, 0)
     list(detectors.detect(data, image_ids[:16]))
     start, cpu_start = time.perf_counter(), time.process_time()
     objects = sum(len(found.graph.objects) for found in detectors.detect(data, image_ids))

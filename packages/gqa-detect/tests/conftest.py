@@ -120,11 +120,10 @@ def trained(world, vocabulary, settings, tmp_path_factory):
 def train(world, vocabulary, settings, tmp_path):
     """Trains briefly; keywords change the settings, or go to `train_detectors`."""
 
-    def run(out="out", data=world, source="regions", seed=0, image_ids=None, **changes):
+    def run(out="out", data=world, source="regions", **changes):
+        keywords = {k: changes.pop(k) for k in ("seed", "image_ids", "precision") if k in changes}
         chosen = replace(settings, **{"epochs": 1} | changes)
-        return train_detectors(
-            data, vocabulary, tmp_path / out, source=source, settings=chosen, seed=seed,
-            image_ids=image_ids,
-        )  # fmt: skip
+        out = tmp_path / out
+        return train_detectors(data, vocabulary, out, source=source, settings=chosen, **keywords)
 
     return run

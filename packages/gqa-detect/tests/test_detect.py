@@ -73,19 +73,19 @@ def test_training_images_are_read_by_heads_that_did_not_memorise_them(train, new
     scores = score_detectors(detectors, noise, "train")
     assert scores.exposure == "out-of-fold"
     assert scores.naming.detectors < 45  # chance is a third
-    detectors._inference.reverse()
+    detectors.model.predictors.reverse()
     assert score_detectors(detectors, noise, "train").naming.detectors > 80
 
 
 def test_other_images_are_spread_over_the_same_heads(detectors):
-    used = {detectors.heads_for(image_id) for image_id in VAL}
-    assert used == {detectors.heads_for(image_id) for image_id in detectors.trained_on}
+    used = {detectors.model.heads_for(image_id) for image_id in VAL}
+    assert used == {detectors.model.heads_for(image_id) for image_id in detectors.trained_on}
     assert len(used) == 2
 
 
 def test_limits_keep_the_best_rows_of_each_kind(detectors, world):
     whole = graphs(detectors, world, VAL)
-    detectors.settings = replace(
+    detectors.model.settings = replace(
         detectors.settings, max_attributes=1, max_relations=1, max_left_right=2
     )
     for image_id, graph in graphs(detectors, world, VAL).items():
@@ -102,7 +102,7 @@ def test_limits_keep_the_best_rows_of_each_kind(detectors, world):
                 for g in (graph, whole[image_id])
             )
             assert kept == every[-limit:]
-    detectors.settings = replace(detectors.settings, max_objects=3, max_paired=1)
+    detectors.model.settings = replace(detectors.settings, max_objects=3, max_paired=1)
     for graph in graphs(detectors, world, VAL).values():
         assert [thing.relations for thing in graph.objects.values()] == [[], [], []]
 
@@ -121,14 +121,14 @@ def test_an_image_with_few_regions_gets_a_graph(detectors, world, tmp_path, coun
     ("features", "asked", "message"),
     [
         (np.ones((1, 64)), "absent", "no object features for 1 of 1 images, such as absent"),
-        (np.ones((1, 32)), "odd", "32 wide, but these detectors were trained on 64"),
-        (np.full((1, 64), np.nan), "odd", "NaN"),
+        (np.ones((1, 32)), "odd", "32 wide, and those of training were 64"),
+        (np.tile(np.arange(64) < 5, (9, 1)) * 9, "odd", "root mean square of 2.52"),
     ],
 )
 def test_bad_features_are_refused(detectors, tmp_path, features, asked, message):
-    box = np.array([[0, 0, 5, 5]], np.float32)
+    box = np.array([[0, 0, 5, 5]] * len(features), np.float32)
     data = with_features(tmp_path, odd=Regions(features.astype(np.float32), box, 10, 10))
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(DetectError, match=message):
         graphs(detectors, data, [asked])
 
 

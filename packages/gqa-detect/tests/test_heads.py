@@ -5,17 +5,17 @@ import math
 import numpy as np
 import pytest
 import torch
-from gqa_detect.boxes import best_match, left_of, suppress_duplicates
-from gqa_detect.colours import Colours
-from gqa_detect.contrastive import contrastive_loss
-from gqa_detect.facts import Facts
-from gqa_detect.frequencies import count_predicates, pair_context
-from gqa_detect.labels import Labels
-from gqa_detect.matching import Judged
-from gqa_detect.reldn import RelDN
-from gqa_detect.samples import draw_pairs
-from gqa_detect.selection import fit_threshold
-from gqa_detect.settings import DetectorSettings
+from gqa_detect import DetectorSettings
+from gqa_detect.data.boxes import best_match, left_of, nms
+from gqa_detect.data.graphs import GraphTargets
+from gqa_detect.data.labels import Labels
+from gqa_detect.engine.batches import sample_pairs
+from gqa_detect.engine.losses import contrastive_loss
+from gqa_detect.engine.postprocess import fit_threshold
+from gqa_detect.evaluation.metrics import MatchResult
+from gqa_detect.modeling.frequency_prior import count_predicates, pair_context
+from gqa_detect.modeling.reldn import RelDN
+from gqa_detect.sources.detectron2 import ColorHistograms
 
 
 def boxes(*rows):
@@ -24,7 +24,9 @@ def boxes(*rows):
 
 def image(names, edges):
     none = np.zeros((0, 2), np.int64)
-    return Facts(np.zeros((len(names), 4)), np.array(names), none, np.array(edges).reshape(-1, 3))
+    return GraphTargets(
+        np.zeros((len(names), 4)), np.array(names), none, np.array(edges).reshape(-1, 3)
+    )
 
 
 def test_a_region_matches_its_best_overlap_from_one_half():
@@ -35,7 +37,7 @@ def test_a_region_matches_its_best_overlap_from_one_half():
 
 def test_duplicates_go_by_name_and_by_near_identity():
     ranked = boxes((0, 0, 10, 10), (0, 0, 10, 4), (0, 0, 10, 5), (0, 0, 10, 9), (20, 0, 30, 10))
-    assert suppress_duplicates(ranked, np.array([0, 0, 1, 2, 0]), 9).tolist() == [0, 2, 4]
+    assert nms(ranked, np.array([0, 0, 1, 2, 0]), 9).tolist() == [0, 2, 4]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_the_left_rule(other, holds):
 def test_colour_histograms_cover_a_box_and_its_middle():
     photo = np.zeros((64, 256, 3), np.uint8)
     photo[16:48, 32:96, 0] = 255
-    left, outside = Colours(photo).of(boxes((0, 0, 0.5, 1), (1.5, 0, 1.5, 0))) ** 2 / 64
+    left, outside = ColorHistograms(photo).of(boxes((0, 0, 0.5, 1), (1.5, 0, 1.5, 0))) ** 2 / 64
     black, red = 0, 48
     assert left[[black, red, 64 + black, 64 + red]].tolist() == pytest.approx([0.75, 0.25, 0, 1])
     assert outside[black] == pytest.approx(1)
@@ -66,15 +68,15 @@ def test_the_prior_counts_pairs_and_forgets_an_image_left_out():
     prior = count_predicates([rider, dressed], labels)
     contexts = pair_context(torch.tensor([0, 0, 1, 3]), torch.tensor([1, 2, 1, 0]), 3)
     assert prior.rows(contexts).tolist() == [[1, 0, 3], [0, 1, 1], [0, 0, 2], [0, 0, 0]]
-    assert prior.evidence(contexts)[1, 1] > 1
+    assert prior.log_ratio(contexts)[1, 1] > 1
     own = count_predicates([dressed], labels).rows(contexts)
-    assert prior.evidence(contexts, own)[1].tolist() == pytest.approx([0, 0], abs=1e-6)
+    assert prior.log_ratio(contexts, own)[1].tolist() == pytest.approx([0, 0], abs=1e-6)
 
 
 def test_each_group_is_a_softmax_with_none():
     reldn = RelDN(1, [2, 0, 1], torch.full((3,), 0.1), None)
     logits = torch.tensor([[math.log(2), math.log(5), math.log(3)]])
-    assert reldn.normalisers(logits).exp()[0].tolist() == pytest.approx([8, 4])
+    assert reldn.normalizers(logits).exp()[0].tolist() == pytest.approx([8, 4])
     assert reldn.best(logits)[0].tolist() == [[1, 2]]
 
 
@@ -86,7 +88,7 @@ def test_the_three_contrastive_losses():
         ends=torch.tensor([[0, 1], [0, 2], [0, 3], [0, 4]]),
         names=torch.tensor([[0, 1], [0, 1], [0, 2], [0, 2]]),
         edges=torch.tensor([[0, 0]]),
-        guessed=torch.tensor([[0], [1], [0], [1]]),
+        predicted=torch.tensor([[0], [1], [0], [1]]),
         group_of=torch.tensor([0, 0]),
     )
     assert loss.item() == pytest.approx((1.0 * 0.6 + 0.5 * 0.1 + 0.1 * 0.3) / 2)
@@ -96,7 +98,7 @@ def test_the_three_contrastive_losses():
 
 def test_sampling_keeps_rare_edges_and_weighs_the_rest_up():
     truth, rng = image([0] * 20, [(3, 7, 2), (1, 2, 0)]), np.random.default_rng(0)
-    draws = [draw_pairs(truth, np.arange(20), 2, 38, rng) for _ in range(100)]
+    draws = [sample_pairs(truth, np.arange(20), 2, 38, rng) for _ in range(100)]
     assert all([3, 7] in draw.regions.tolist() for draw in draws)
     assert sum([1, 2] in draw.regions.tolist() for draw in draws) < 30
     assert np.mean([draw.weights.sum() for draw in draws]) == pytest.approx(380, rel=0.05)
@@ -105,6 +107,6 @@ def test_sampling_keeps_rare_edges_and_weighs_the_rest_up():
 @pytest.mark.parametrize(("recall_weight", "threshold"), [(0.5, 0.35), (3, 0.075)])
 def test_the_threshold_maximises_the_f_score(recall_weight, threshold):
     scores = np.array([0.4, 0.3, 0.2, 0.1, 0.05], np.float32)
-    rows = Judged(scores, np.array([True, False, False, True, False]), 2)
+    rows = MatchResult(scores, np.array([True, False, False, True, False]), 2)
     settings = DetectorSettings(recall_weight=recall_weight)
     assert fit_threshold([rows], settings) == pytest.approx(threshold)

@@ -1,7 +1,5 @@
 """Real Detectron2 training, saving, loading and prediction, on drawn rectangles."""
 
-import inspect
-import os
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -9,19 +7,17 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from gqa_data import open_artifact, read_photo, save_artifact
+from gqa_data import GqaError, open_artifact, read_photo, save_artifact
 from gqa_detect.errors import DetectError
 from gqa_detect.photos import (
     PhotoDetector,
     PhotoExample,
     PhotoSettings,
-    loop,
     photo_preset,
+    train,
     train_photo_detector,
 )
-from gqa_detect.photos.backbones import load_backbone, weights_file
 from gqa_detect.photos.detector import FILE_NAME, KIND, VERSION
-from gqa_detect.photos.processes import run_everywhere
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -157,7 +153,7 @@ def test_a_folder_that_cannot_be_loaded_says_why(detector, folder, tmp_path):
     meta = open_artifact(folder / "out" / FILE_NAME, KIND, VERSION).meta
     for version, message in [(99, "version 99"), (VERSION, "is damaged")]:
         save_artifact(tmp_path / FILE_NAME, KIND, version, {"stray": np.zeros(1)}, meta)
-        with pytest.raises(DetectError, match=message):
+        with pytest.raises(GqaError, match=message):
             PhotoDetector.load(tmp_path)
 
 
@@ -165,7 +161,7 @@ def test_a_folder_that_cannot_be_loaded_says_why(detector, folder, tmp_path):
 def test_a_resumed_training_ends_as_an_unbroken_one(examples, tmp_path, monkeypatch, optimizer):
     settings = replace(TINY, optimizer=optimizer, checkpoint_steps=2)
     train_photo_detector(examples, NAMES, tmp_path / "unbroken", settings)
-    calls, step = [], loop._step
+    calls, step = [], train._step
 
     def interrupt_the_fourth(*arguments):
         calls.append(None)
@@ -173,7 +169,7 @@ def test_a_resumed_training_ends_as_an_unbroken_one(examples, tmp_path, monkeypa
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(loop, "_step", interrupt_the_fourth)
+    monkeypatch.setattr(train, "_step", interrupt_the_fourth)
     with pytest.raises(KeyboardInterrupt):
         train_photo_detector(examples, NAMES, tmp_path / "resumed", settings)
     train_photo_detector(examples, NAMES, tmp_path / "resumed", settings)
@@ -201,7 +197,7 @@ def torchrun(monkeypatch):
     """This process as rank 0 of two under torchrun."""
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
-    variables = {"RANK": "0", "WORLD_SIZE": "2", "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    variables = {"RANK": "0", "WORLD_SIZE": "2"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
@@ -220,49 +216,18 @@ def test_the_callers_process_group_and_generator_play_no_part(examples, tmp_path
 
 
 @pytest.mark.usefixtures("torchrun")
-def test_two_processes_take_the_step_that_one_takes_on_the_whole_batch(examples, tmp_path):
-    settings = replace(TINY, max_steps=1, optimizer="sgd", precision="float32")
-    runs = {
-        "start": replace(settings, learning_rate=1e-30),
-        "one": settings,
-        "two": replace(settings, processes=2),
-    }
-    weights = {}
-    for name, run in runs.items():
-        train_photo_detector(examples, NAMES, tmp_path / name, run)
-        weights[name] = load_file(tmp_path / name / FILE_NAME)
-    # Only positive anchors train this layer, and so few are all taken: no sampling comes into it.
-    layer = "rcnn.proposal_generator.rpn_head.anchor_deltas.weight"
-    one, two = ((weights[name][layer] - weights["start"][layer]).ravel() for name in ("one", "two"))
-    assert torch.cosine_similarity(one, two, dim=0) > 0.999
-    assert os.environ["TORCHELASTIC_USE_AGENT_STORE"] == "True"
-
-
-@pytest.mark.usefixtures("torchrun")
-def test_gpus_are_handed_to_detectron2s_launcher(monkeypatch):
-    from gqa_detect.photos import rcnn
-
-    signature, seen = inspect.signature(rcnn.launch), {}
-
-    def record(*arguments, **keywords):
-        seen.update(signature.bind(*arguments, **keywords).arguments)
-        assert "TORCHELASTIC_USE_AGENT_STORE" not in os.environ
-
-    monkeypatch.setattr(rcnn, "launch", record)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    url = "tcp://127.0.0.1:29400"
-    settings = replace(TINY, batch_size=8, processes=4, machines=2, machine_rank=1, dist_url=url)
-    run_everywhere(print, settings, torch.device("cuda"))
-    names = ["num_gpus_per_machine", "num_machines", "machine_rank", "dist_url"]
-    assert [seen[name] for name in names] == [4, 2, 1, url]
-    with pytest.raises(DetectError, match="needs 8 GPUs here, and 4 are visible"):
-        run_everywhere(print, replace(TINY, batch_size=8, processes=8), torch.device("cuda"))
+def test_a_batch_that_the_processes_cannot_share_is_refused(examples, tmp_path):
+    with pytest.raises(DetectError, match="multiple of the 2 processes"):
+        train_photo_detector(
+            examples, NAMES, tmp_path, replace(TINY, batch_size=3), distributed=True
+        )
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50", "resnext101_64x4d"])
 def test_backbones_compute_what_torchvision_does(name, tmp_path):
     import torchvision
-    from gqa_detect.photos.rcnn import Network
+    from gqa_detect.photos.network import Network, load_backbone, weights_file
+    from gqa_engine import Hardware
     from torchvision.transforms.functional import normalize
 
     settings = replace(photo_preset("paper"), backbone=name)
@@ -272,7 +237,7 @@ def test_backbones_compute_what_torchvision_does(name, tmp_path):
         settings = replace(settings, weights=str(tmp_path / "weights"))
     path = weights_file(settings)
     reference.load_state_dict(load_file(path))
-    network = Network(settings, classes=2).eval()
+    network = Network(settings, 2, Hardware.choose("cpu")).eval()
     load_backbone(network.resnet, path)
 
     pixels = torch.randint(256, (3, 64, 64), dtype=torch.uint8)
@@ -281,6 +246,11 @@ def test_backbones_compute_what_torchvision_does(name, tmp_path):
     expected = trunk(normalize(pixels[None] / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
     assert expected.max() > 0
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * expected.max().item())
+
+
+def test_misspelt_weights_are_refused(examples, tmp_path):
+    with pytest.raises(DetectError, match="'imagnet' are not 'imagenet', 'random' or a file"):
+        train_photo_detector(examples, NAMES, tmp_path, replace(TINY, weights="imagnet"))
 
 
 def test_weights_of_another_backbone_are_refused(examples, tmp_path):

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 from gqa_detect.errors import DetectError
 from gqa_detect.photos import PhotoExample, PhotoSettings, photo_preset
-from gqa_detect.photos.backbones import weights_file
-from gqa_detect.photos.examples import load_sample, resize, training_set
-from gqa_detect.photos.loop import rate_factor
+from gqa_detect.photos.data import load_sample, resize, training_set
 from PIL import ExifTags, Image
 
 
@@ -83,10 +81,10 @@ def test_a_box_stays_on_its_object_whatever_exif_says(tmp_path):
     Image.fromarray(pixels).save(tmp_path / "a.jpg", exif=exif)
     given = PhotoExample("a", tmp_path / "a.jpg", np.float32([[0, 0, 16, 16]]), np.int64([0]))
     (kept,) = training_set([given], classes=1).examples
-    sample = load_sample(kept, PhotoSettings(short_side=16, long_side=32))
-    assert sample.pixels.shape == (3, 16, 32)
-    assert sample.boxes.tolist() == [[0, 0, 8, 8]]
-    assert sample.pixels[:, :7, :7].min() > 200
+    pixels, boxes, _ = load_sample(kept, PhotoSettings(short_side=16, long_side=32))
+    assert pixels.shape == (3, 16, 32)
+    assert boxes.tolist() == [[0, 0, 8, 8]]
+    assert pixels[:, :7, :7].min() > 200
 
 
 @pytest.mark.parametrize(
@@ -112,27 +110,15 @@ def test_training_length_grows_with_the_data_up_to_its_cap():
     assert [settings.steps(images) for images in (1, 20, 5000)] == [3, 50, 100]
 
 
-def test_the_learning_rate_warms_up_then_decays():
-    rates = [rate_factor(step, 100) for step in (0, 50, 99)]
-    assert rates == pytest.approx([0.1, 0.5, 0], abs=1e-3)
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"epochs": 0}, "epochs is 0"),
         ({"learning_rate": float("nan")}, "learning_rate is nan"),
-        ({"backbone": "vgg16"}, "backbone must be one of"),
-        ({"processes": 4, "batch_size": 6}, "multiple of the 4 processes"),
-        ({"machines": 2}, "tcp://HOST:PORT"),
-        ({"machine_rank": 1}, "machine_rank"),
+        ({"backbone": "vgg16"}, "backbone is vgg16: it must be one of"),
+        ({"long_side": 100}, "at least short_side"),
     ],
 )
 def test_bad_settings_are_refused_by_name(changes, message):
     with pytest.raises(DetectError, match=message):
         PhotoSettings(**changes)
-
-
-def test_misspelt_weights_are_refused():
-    with pytest.raises(DetectError, match="'imagnet' are not 'imagenet', 'random' or a file"):
-        weights_file(PhotoSettings(weights="imagnet"))

@@ -1,20 +1,38 @@
 """What training reads, writes and refuses."""
 
+import json
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+import gqa_detect
 import numpy as np
 import pytest
 import torch
-from gqa_data import DataFolder, open_artifact, read_scene_graphs, save_artifact, write_scene_graphs
+from gqa_data import (
+    DataError,
+    DataFolder,
+    GqaError,
+    open_artifact,
+    read_scene_graphs,
+    save_artifact,
+    write_scene_graphs,
+)
 from gqa_detect import (
     FORMAT_VERSION,
     DetectError,
     Detectors,
     DetectorSettings,
+    estimate_training,
     score_detectors,
-    training,
+    vocabulary_of,
 )
-from gqa_detect.record import HEADS_FILE, KIND
+from gqa_detect.detectors import HEADS_FILE, KIND
+from gqa_detect.sources import heads
+from safetensors.numpy import save_file
 
 
 def edited(world, folder, edit):
@@ -51,22 +69,22 @@ def test_saved_detectors_answer_as_the_live_ones(train, world, tmp_path):
 
 def test_finished_detectors_are_reused_and_never_overwritten(train, tmp_path, monkeypatch):
     first = train()
-    monkeypatch.delattr(training, "fit_heads")
+    monkeypatch.delattr(heads, "train_heads")
     assert train().fingerprint == first.fingerprint
-    with pytest.raises(DetectError, match="other data or settings"):
+    with pytest.raises(DetectError, match="other data, settings or code"):
         train(seed=1)
     assert Detectors.load(tmp_path / "out").fingerprint == first.fingerprint
 
 
 def test_a_run_that_loses_the_race_for_its_folder_loses_nothing(train, tmp_path, monkeypatch):
-    winner, fit_heads = train("winner"), training.fit_heads
+    winner, train_heads = train("winner"), heads.train_heads
 
     def overtaken(*arguments):
         (tmp_path / "winner").rename(tmp_path / "out")
-        return fit_heads(*arguments)
+        return train_heads(*arguments)
 
-    monkeypatch.setattr(training, "fit_heads", overtaken)
-    with pytest.raises(DetectError, match="the new detectors are in") as refusal:
+    monkeypatch.setattr(heads, "train_heads", overtaken)
+    with pytest.raises(DetectError, match="these detectors are in") as refusal:
         train(seed=1)
     assert Detectors.load(tmp_path / "out").fingerprint == winner.fingerprint
     assert Detectors.load(str(refusal.value).split(" are in ")[1]).inputs != winner.inputs
@@ -104,6 +122,69 @@ def test_image_ids_narrow_the_training(train):
         train("lone", image_ids=["3"])
 
 
+def test_only_the_chosen_images_graphs_shape_detectors_and_vocabulary(train, world, tmp_path):
+    def edit(graphs):
+        graphs["47"].objects["0"].name = "zebras"
+
+    other, chosen = edited(world, tmp_path / "other", edit), list(map(str, range(40)))
+    assert "zebras" in vocabulary_of(other).objects
+    assert vocabulary_of(other, ["train"], chosen) == vocabulary_of(world, ["train"], chosen)
+    first, second = train("a", image_ids=chosen), train("b", other, image_ids=chosen)
+    assert (first.inputs, first.fingerprint) == (second.inputs, second.fingerprint)
+    assert train("c", other).inputs != train("d").inputs
+
+
+def test_inputs_know_the_code_that_shapes_the_weights(world, tmp_path):
+    package = shutil.copytree(Path(gqa_detect.__file__).parent, tmp_path / "gqa_detect")
+    script = f"""
+import gqa_data, gqa_detect as d, gqa_vocab
+data, words = gqa_data.DataFolder({str(world.root)!r}), gqa_vocab.Vocabulary.empty()
+print(d.training_inputs(data, words, source="regions", settings=d.DetectorSettings()))
+"""
+
+    def inputs_after_editing(name):
+        with (package / name).open("a") as file:
+            file.write("_EDITED = True\n")
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment)
+
+    first = inputs_after_editing("cli.py")
+    assert inputs_after_editing("visualize.py") == first
+    assert inputs_after_editing("modeling/reldn.py") != first
+
+
+def test_the_scratch_file_is_checked_against_the_disk_first(
+    train, world, settings, tmp_path, monkeypatch
+):
+    estimate = estimate_training(world, source="regions", settings=settings)
+    assert estimate.scratch_bytes == 48 * 9 * 64 * 2  # images, regions, width, half precision
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
+    with pytest.raises(GqaError, match="make room or choose another --out"):
+        train()
+    assert not any(tmp_path.iterdir())
+
+
+def test_zeroed_weights_are_refused(trained, tmp_path):
+    content = (trained / HEADS_FILE).read_bytes()
+    half = len(content) // 2
+    (tmp_path / HEADS_FILE).write_bytes(content[:-half] + bytes(half))
+    with pytest.raises(DataError, match="checksum"):
+        Detectors.load(tmp_path)
+
+
+def test_format_version_1_opens(trained, world, tmp_path):
+    stored = open_artifact(trained / HEADS_FILE, KIND, FORMAT_VERSION)
+    meta = stored.meta | {key: stored.meta["model"][key] for key in ("dim", "folds", "thresholds")}
+    del meta["model"], meta["trained_on"]
+    meta["settings"]["photos"] |= {"precision": "auto", "processes": 1, "dist_url": "auto"}
+    label = json.dumps({"kind": KIND, "version": 1, "meta": meta})
+    save_file(stored.arrays, tmp_path / HEADS_FILE, metadata={"gqa": label})
+    old, new = Detectors.load(tmp_path), Detectors.load(trained)
+    assert (old.trained_on, old.settings) == (new.trained_on, new.settings)
+    first, second = ([d.graph for d in x.detect(world, ["0", "1", "100"])] for x in (old, new))
+    assert first == second
+
+
 def test_empty_graphs_are_skipped_and_odd_boxes_tolerated(train, world, tmp_path):
     def edit(graphs):
         graphs["0"].objects.clear()
@@ -134,14 +215,14 @@ def test_boxes_alone_learn_relations_without_a_visual_module(train, world, tmp_p
     shutil.copytree(world.root / "sceneGraphs", tmp_path / "graphs/sceneGraphs")
     data = DataFolder(tmp_path / "graphs")
     detectors = train(data=data, source="boxes", epochs=10, contrastive=True)
-    assert detectors.heads_for("0").heads.relations.visual is None
+    assert detectors.model.heads_for("0").heads.relations.visual is None
     scores = score_detectors(detectors, data)
     assert scores.recalls_without_left_right["PredCls"]["R@20"] > 80
     assert scores.object_map is None
     assert list(scores.recalls) == ["PredCls", "prior", "boosted prior"]
     assert "TRAINED ON" in score_detectors(detectors, data, "train", image_ids=["0"]).table()
     with pytest.raises(DetectError, match="cannot find objects"):
-        detectors.detect(world, ["100"])
+        list(detectors.detect(world, ["100"]))
     with pytest.raises(DetectError, match="has no object features"):
         train("regions", data)
 
@@ -159,7 +240,7 @@ def test_other_versions_and_damage_are_refused(trained, tmp_path):
         tmp_path / "bad" / HEADS_FILE, KIND, FORMAT_VERSION, {"x": np.ones(1)}, stored.meta
     )
     for folder, message in (("new", "version 99"), ("bad", "damaged"), ("none", "no detectors")):
-        with pytest.raises(DetectError, match=message):
+        with pytest.raises(GqaError, match=message):
             Detectors.load(tmp_path / folder)
 
 

@@ -1,185 +1,176 @@
-"""The `gqa-detect` command."""
+"""The `gqa-detect` command. It imports torch only once there is work to do."""
 
 import argparse
 import json
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import gqa_data
 import tyro
-from gqa_data import (
-    DataError,
-    DataFolder,
-    SceneGraph,
-    atomic_path,
-    read_photo,
-    read_question_texts,
-    write_scene_graphs,
-)
-from gqa_vocab import VocabError, Vocabulary
-from PIL import Image
+from gqa_data import DataFolder, SceneGraph, atomic_path, check_outputs, command, read_photo
+from gqa_vocab import Vocabulary
 from tyro.conf import Positional
 
-from gqa_detect.detectors import Detectors
-from gqa_detect.devices import find_device
-from gqa_detect.drawing import draw_graph
+import gqa_detect
+from gqa_detect.config import DetectorSettings, PresetName, detector_preset
 from gqa_detect.errors import DetectError
-from gqa_detect.graphs import vocabulary_of
-from gqa_detect.scoring import score_detectors
-from gqa_detect.settings import DetectorSettings, PresetName, Source, detector_preset
-from gqa_detect.training import train_detectors
+
+logger = logging.getLogger("gqa_detect")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train:
+class _Runtime:
+    device: str = "auto"
+    """cpu, cuda or cuda:N. With auto, a GPU if there is one."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of networks that read photos. With auto, bfloat16 where the device has it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(_Runtime):
     """Train object, attribute and relationship detectors on scene graphs."""
 
     data: Path
     """A folder in GQA's layout. It is only read."""
     out: Path
-    """The folder to write. Finished detectors are never overwritten."""
-    source: Source = "regions"
-    """GQA's object features; photos, through Detectron2; or the graphs' boxes alone."""
+    """The folder to write."""
+    source: str = "regions"
+    """regions reads GQA's object features, detectron2 reads photos, boxes reads graphs alone."""
     preset: PresetName = "small"
-    """Gives the settings their defaults: paper on a GPU, small on a CPU."""
+    """Gives the settings their defaults. Without this flag, a GPU gets paper."""
     splits: tuple[str, ...] = ("train",)
+    """The splits whose scene graphs are trained on."""
     images: tuple[str, ...] = ()
     """Train on these images of the splits alone."""
     vocabulary: Path | None = None
-    """A saved vocabulary. By default the training labels are looked up in WordNet."""
-    device: str = "auto"
+    """A saved vocabulary. Without it, the training labels are looked up in WordNet."""
     seed: int = 0
+    overwrite: bool = False
+    """Train again, and replace the detectors in --out."""
     settings: Annotated[DetectorSettings, tyro.conf.arg(name="")]
 
     def run(self) -> None:
-        data = DataFolder(self.data)
+        from gqa_engine import destroy_process_group, is_main_process
+
+        if not is_main_process():
+            logger.setLevel(logging.WARNING)
+        data, images = DataFolder(self.data), self.images or None
+        weights = Path(self.settings.photos.weights)
+        inputs = [self.vocabulary, weights if weights.is_file() else None, *_of_runs(self.out)]
+        check_outputs([self.out], inputs, overwrite=True)
         if self.vocabulary is None:
-            vocabulary = vocabulary_of(data, self.splits)
+            vocabulary = gqa_detect.vocabulary_of(data, self.splits, images)
         else:
             vocabulary = Vocabulary.load(self.vocabulary)
-        detectors = train_detectors(
-            data,
-            vocabulary,
-            self.out,
-            source=self.source,
-            settings=self.settings,
-            splits=self.splits,
-            image_ids=self.images or None,
-            device=self.device,
-            seed=self.seed,
-            progress=sys.stderr.isatty(),
-        )
+        detectors = gqa_detect.train_detectors(
+            data, vocabulary, self.out, source=self.source, settings=self.settings,
+            splits=self.splits, image_ids=images, device=self.device, precision=self.precision,
+            seed=self.seed, overwrite=self.overwrite, distributed=True,
+        )  # fmt: skip
+        destroy_process_group()
         labels = detectors.labels
-        print(
+        logger.info(
             f"{self.out}: detectors from {self.source}, preset {self.preset}, trained on "
             f"{len(detectors.trained_on)} images with {len(labels.names)} names, "
-            f"{len(labels.attributes)} attributes and {len(labels.predicates)} predicates",
-            *detectors.notes,
-            sep="\n",
+            f"{len(labels.attributes)} attributes and {len(labels.predicates)} predicates"
+            + "".join(f"\n{note}" for note in detectors.notes)
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predict:
+class Predict(_Runtime):
     """Write scene graphs in GQA's format, with scores, for any split or for your own photos."""
 
     detectors: Positional[Path]
     out: Path
     """The JSON file to write."""
     data: Path | None = None
+    """A folder in GQA's layout."""
     split: str | None = None
     """Detect the images that this split's questions are about, such as testdev_balanced."""
     images: tuple[str, ...] = ()
     """Or detect these images of the data folder."""
     photos: tuple[Path, ...] = ()
-    """Or detect these files, with Detectron2 detectors. Each one's id is its name less suffix."""
+    """Or detect these files, if the source reads photos. Each one's id is its name less suffix."""
     draw: Path | None = None
     """Also draw each graph on its photo, as ID.png in this folder."""
     overwrite: bool = False
-    """Replace files that exist."""
-    device: str = "auto"
+    """Replace files that exist. An input is never replaced."""
 
     def run(self) -> None:
         if sum(map(bool, (self.split, self.images, self.photos))) != 1:
             raise DetectError("give exactly one of --split, --images and --photos")
-        self._claim(self.out)
-        detectors = Detectors.load(self.detectors, self.device)
+        data = DataFolder(self.data) if self.data else None
         if self.photos:
-            if len({path.stem for path in self.photos}) < len(self.photos):
+            photos = {path.stem: path for path in self.photos}
+            if len(image_ids := list(photos)) < len(self.photos):
                 raise DetectError("two of the photos have the same name, so the same id")
-            count, graphs = len(self.photos), self._of_photos(detectors)
-        elif self.data is None:
-            raise DetectError("--split and --images need --data")
-        else:
-            data = DataFolder(self.data)
+        elif data:
             image_ids = _images_of(data, self.split) if self.split else sorted(set(self.images))
-            count, graphs = len(image_ids), self._of_images(detectors, data, image_ids)
-        write_scene_graphs(self.out, graphs)
-        print(f"{self.out}: {count} scene graphs", *detectors.notes, sep="\n")
+            photos = {image_id: data.photo(image_id) for image_id in image_ids if self.draw}
+        else:
+            raise DetectError("--split and --images need --data")
+        pictures = {i: self.draw / f"{i}.png" for i in image_ids} if self.draw else {}
+        inputs = [self.detectors, *self.photos, *(data.inputs() if data else ())]
+        # New pictures share one folder, so the first stands for them all.
+        first, *others = pictures.values() or [None]
+        for picture in (first, *(p for p in others if p and (p.exists() or p == self.out))):
+            protected = inputs + _of_runs(self.out) + _of_runs(picture or self.out)
+            check_outputs([self.out, picture], protected, overwrite=self.overwrite)
+        detectors = gqa_detect.Detectors.load(self.detectors, self.device, self.precision)
+        if data and not self.photos:
+            found = detectors.detect(data, image_ids)
+        else:
+            found = (detectors.detect_photo(read_photo(p, upright=True)) for p in self.photos)
 
-    def _of_photos(self, detectors: Detectors) -> Iterator[tuple[str, SceneGraph]]:
-        for path in self.photos:
-            photo = read_photo(path, upright=True)
-            graph = detectors.detect_photo(photo).graph
-            if self.draw is not None:
-                self._save(draw_graph(photo, graph), self.draw / f"{path.stem}.png")
-            yield path.stem, graph
+        def graphs() -> Iterator[tuple[str, SceneGraph]]:
+            for image_id, detection in zip(image_ids, found, strict=True):
+                if pictures:
+                    photo = read_photo(photos[image_id], upright=bool(self.photos))
+                    with atomic_path(pictures[image_id]) as partial:
+                        gqa_detect.draw_graph(photo, detection.graph).save(partial, "PNG")
+                yield image_id, detection.graph
 
-    def _of_images(
-        self, detectors: Detectors, data: DataFolder, image_ids: Sequence[str]
-    ) -> Iterator[tuple[str, SceneGraph]]:
-        for found in detectors.detect(data, image_ids, progress=sys.stderr.isatty()):
-            if self.draw is not None:
-                photo = read_photo(data.photo(found.image_id), upright=False)
-                self._save(draw_graph(photo, found.graph), self.draw / f"{found.image_id}.png")
-            yield found.image_id, found.graph
-
-    def _save(self, picture: Image.Image, path: Path) -> None:
-        self._claim(path)
-        with atomic_path(path) as partial:
-            picture.save(partial, "PNG")
-
-    def _claim(self, path: Path) -> None:
-        if path.exists() and not self.overwrite:
-            raise DetectError(f"{path} exists: choose another path, or pass --overwrite")
+        gqa_data.write_scene_graphs(self.out, graphs())
+        logger.info("\n".join([f"{self.out}: {len(image_ids)} scene graphs", *detectors.notes]))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score:
-    """Score detectors against a split's true scene graphs, beside the frequency priors."""
+class Score(_Runtime):
+    """Score detectors, or files of predicted graphs, against a split's true scene graphs."""
 
-    detectors: Positional[Path]
+    detectors: Positional[Path | None] = None
+    scene_graphs: tuple[Path, ...] = ()
+    """Score these files of graphs in GQA's form, in place of detectors."""
     data: Path
+    """A folder in GQA's layout, with the true graphs."""
     split: str = "val"
     images: tuple[str, ...] = ()
     """Score these images of the split alone."""
     json: bool = False
-    device: str = "auto"
+    """Print JSON, and nothing else."""
 
     def run(self) -> None:
-        scores = score_detectors(
-            Detectors.load(self.detectors, self.device),
-            DataFolder(self.data),
-            self.split,
-            image_ids=self.images or None,
-            progress=sys.stderr.isatty(),
-        )
+        if bool(self.detectors) == bool(self.scene_graphs):
+            raise DetectError("give either a folder of detectors or --scene-graphs")
+        if self.json:
+            logger.setLevel(logging.WARNING)
+        data, split, images = DataFolder(self.data), self.split, self.images or None
+        if self.detectors:
+            detectors = gqa_detect.Detectors.load(self.detectors, self.device, self.precision)
+            scores = gqa_detect.score_detectors(detectors, data, split, image_ids=images)
+        else:
+            scores = gqa_detect.score_scene_graphs(self.scene_graphs, data, split, image_ids=images)
         print(json.dumps(scores.to_dict(), indent=2) if self.json else scores.table())
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    try:
-        _parse(arguments).run()
-    except (DetectError, DataError, VocabError, OSError) as error:
-        print(f"gqa-detect: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("gqa-detect: interrupted", file=sys.stderr)
-        return 130
-    return 0
+def main(argv: Sequence[str] | None = None) -> None:
+    with command("gqa-detect"):
+        _parse(list(sys.argv[1:] if argv is None else argv)).run()
 
 
 def _parse(arguments: list[str]) -> Train | Predict | Score:
@@ -188,21 +179,28 @@ def _parse(arguments: list[str]) -> Train | Predict | Score:
     early.add_argument("--preset")
     early.add_argument("--device", default="auto")
     known, _ = early.parse_known_args(arguments)
-    preset: PresetName = known.preset or (
-        "paper" if find_device(known.device).type == "cuda" else "small"
-    )
+    preset: PresetName = known.preset or "small"
+    if arguments[:1] == ["train"] and not (known.preset or {"-h", "--help"} & set(arguments)):
+        from gqa_engine import Hardware
+
+        preset = "paper" if Hardware.choose(known.device).is_cuda else "small"
     train = Train(
         data=tyro.MISSING, out=tyro.MISSING, preset=preset, settings=detector_preset(preset)
     )
     commands: Any = Annotated[Train, tyro.conf.subcommand("train", default=train)] | Predict | Score
-    command: Train | Predict | Score = tyro.cli(
+    parsed: Train | Predict | Score = tyro.cli(
         commands, prog="gqa-detect", description="Detectors of scene graphs.", args=arguments
     )
-    return command
+    return parsed
+
+
+def _of_runs(output: Path) -> list[Path]:
+    """The detectors of any `gqa submit` run that `output` lies in. Its answers depend on them."""
+    return [run / "detectors" for run in output.resolve().parents if (run / "run.json").is_file()]
 
 
 def _images_of(data: DataFolder, split: str) -> list[str]:
     """The images asked about in a split, or for a bare `val` in all of its forms."""
     forms = [name for name in data.splits() if name.startswith(f"{split}_")] or [split]
     files = [file for name in forms for file in data.question_files(name)]
-    return sorted({question.image_id for question in read_question_texts(files)})
+    return sorted({question.image_id for question in gqa_data.read_question_texts(files)})

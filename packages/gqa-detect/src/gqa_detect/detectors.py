@@ -1,148 +1,258 @@
-"""Trained detectors: photos or regions in, scene graphs out."""
+"""Training, loading and scoring a folder of detectors, whatever their source."""
 
-import itertools
-import os
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import hashlib
+import logging
+import shutil
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self
 
+import gqa_data
+import gqa_engine as engine
+import msgspec
 import numpy as np
 import torch
-from gqa_data import DataFolder, Regions, SceneGraph
+from gqa_data import DataFolder, atomic_path, check_outputs, fingerprint, log_to_stdout
+from gqa_engine import Hardware, Precision
 from gqa_vocab import Vocabulary
 from numpy.typing import NDArray
-from tqdm import tqdm
 
-from gqa_detect.devices import find_device
+from gqa_detect.config import DetectorSettings
+from gqa_detect.data.labels import Labels, annotated_graphs
+from gqa_detect.engine.train import TrainingJob
 from gqa_detect.errors import DetectError
-from gqa_detect.facts import GraphDecoder, Guesses
-from gqa_detect.heads import Heads
-from gqa_detect.inference import Inference
-from gqa_detect.photos import PhotoDetector
-from gqa_detect.record import PHOTOS_FOLDER, Record, load_heads
-from gqa_detect.selection import guess
-from gqa_detect.sights import Sight, photo_sight, sights_of
+from gqa_detect.evaluation.evaluator import DetectionScores, Evaluator
+from gqa_detect.sources import SOURCES
+from gqa_detect.sources.base import Detection, Estimate, Source, Stored
 
-Result = TypeVar("Result")
+logger = logging.getLogger(__name__)
 
-_IMAGES_AT_ONCE = 128
+FORMAT_VERSION = 2
+KIND = "gqa-detectors"
+HEADS_FILE = "heads.safetensors"
+# The code that shapes any source's weights. A source's own modules are added to it.
+_TRAINING_CODE = ("data", "modeling", "evaluation.metrics", "engine")
 
 
-@dataclass(frozen=True)
-class Detection:
-    """An image's predicted graph, whose objects come best first, and all of its regions."""
-
-    image_id: str
-    graph: SceneGraph
-    regions: Regions
+class _Record(msgspec.Struct, frozen=True):
+    source: str
+    settings: DetectorSettings
+    labels: Labels
+    vocabulary: dict[str, Any]
+    trained_on: list[str]
+    inputs: str  # the fingerprint of what they were trained from
+    fingerprint: str  # of that, and of the weights that came of it
+    model: dict[str, Any]  # the source's own `meta`
 
 
 class Detectors:
-    """Object, attribute and relationship detectors, with a set of heads for each fold.
+    """Trained object, attribute and relationship detectors. `model` is their loaded source."""
 
-    Every image is read by exactly one set: a training image by the set that left it out, any
-    other by a set chosen from its id. An ensemble would make the other images' graphs better
-    than those that a reasoner learns from.
-    """
-
-    def __init__(
-        self,
-        record: Record,
-        heads: Sequence[Heads],
-        photos: PhotoDetector | None,
-        device: torch.device,
-    ) -> None:
+    def __init__(self, record: _Record, model: Source) -> None:
         self.source, self.settings, self.labels = record.source, record.settings, record.labels
-        self.thresholds = record.thresholds
         self.inputs, self.fingerprint = record.inputs, record.fingerprint
-        self.vocabulary = Vocabulary.from_dict(record.vocabulary)
-        self._fold = {image: fold for fold, images in enumerate(record.folds) for image in images}
-        self.trained_on = frozenset(self._fold)
-        self._dim, self._photos = record.dim, photos
-        self._inference = [
-            Inference(fold.to(device), self.labels, self.settings.rare_boost, device)
-            for fold in heads
-        ]
-        self._decode = GraphDecoder(self.labels, self.vocabulary)
+        self.vocabulary, self.trained_on = model.stored.vocabulary, frozenset(record.trained_on)
+        self.model, self.thresholds, self.notes = model, model.thresholds, list(model.notes)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "cpu") -> Self:
+    def load(
+        cls, folder: str | Path, device: str | torch.device = "cpu", precision: Precision = "auto"
+    ) -> Self:
         """Reads a folder that `train_detectors` wrote. It needs no training data or WordNet."""
-        folder, device = Path(folder), find_device(device)
-        record, heads = load_heads(folder)
-        photos = None
-        if record.source == "detectron2":
-            photos = PhotoDetector.load(folder / PHOTOS_FOLDER, device)
-        return cls(record, heads, photos, device)
-
-    @property
-    def notes(self) -> list[str]:
-        """What a run that uses these detectors should tell its user."""
-        if self.source != "detectron2":
-            return []
-        return [
-            "The Detectron2 detector trained on every training image, so their boxes and names are "
-            "better than other images'. Only the attribute and relationship heads leave them out."
-        ]
+        folder, hardware = Path(folder), Hardware.choose(device, precision)
+        record, arrays = _open(folder)
+        vocabulary = Vocabulary.from_dict(record.vocabulary)
+        stored = Stored(folder, record.settings, record.labels, vocabulary, arrays, record.model)
+        return cls(record, _source(record.source)(stored, hardware, precision))
 
     def detect(
         self, data: DataFolder, image_ids: Sequence[str], *, progress: bool = False
     ) -> Iterator[Detection]:
         """Detections in the order asked for. No scene graph is read."""
-        guessed = self.by_fold(self.sights(data, image_ids), self._guess)
-        bar = tqdm(guessed, "Detecting", len(image_ids), unit=" images", disable=not progress)
-        return (self._detection(sight, guesses) for sight, guesses in bar)
+        if not self.model.detects:
+            raise DetectError(f"{self.source} detectors cannot find objects: they are only scored")
+        with log_to_stdout() if progress else nullcontext():
+            found = self.model.detect(data, image_ids)
+            yield from engine.progress(found, "Detecting", len(image_ids), logger)
 
     def detect_photo(self, photo: NDArray[np.uint8]) -> Detection:
         """The detection of one RGB photo (height, width, 3), with an empty `image_id`."""
-        if self._photos is None:
+        if self.model.needs != "photos":
+            able = " or ".join(name for name, each in SOURCES.items() if each.needs == "photos")
             raise DetectError(
-                f"these detectors read {self.source}, not photos: train with the source detectron2"
+                f"these detectors read {self.model.needs}, not photos: train with the source {able}"
             )
-        sight = photo_sight(self._photos, "", photo)
-        return self._detection(sight, self._guess(self.heads_for(""), [sight])[0])
+        return self.model.detect_photo(photo)
 
-    def sights(self, data: DataFolder, image_ids: Sequence[str]) -> Iterator[Sight]:
-        """The images' regions, from this source."""
-        if self.source == "boxes":
-            raise DetectError(
-                "these detectors learned from boxes alone and cannot find objects: they can only "
-                "be scored; to detect, train with the source regions or detectron2"
-            )
-        return map(self._checked, sights_of(data, image_ids, self._photos))
 
-    def heads_for(self, image_id: str) -> Inference:
-        """The set of heads that reads an image."""
-        fold = self._fold.get(image_id, zlib.crc32(image_id.encode()))
-        return self._inference[fold % len(self._inference)]
+def train_detectors(
+    data: DataFolder,
+    vocabulary: Vocabulary,
+    out: str | Path,
+    *,
+    source: str,
+    settings: DetectorSettings,
+    splits: Sequence[str] = ("train",),
+    image_ids: Collection[str] | None = None,
+    device: str | torch.device = "cpu",
+    precision: Precision = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+    distributed: bool = False,
+    progress: bool = False,
+) -> Detectors:
+    """Trains on the graphs of `splits`, or on `image_ids` among them, and writes the folder `out`.
 
-    def by_fold(
-        self, sights: Iterator[Sight], read: Callable[[Inference, list[Sight]], Sequence[Result]]
-    ) -> Iterator[tuple[Sight, Result]]:
-        """Calls `read` on batches of images that share their heads, and keeps the order."""
-        # A photo's view holds its whole feature pyramid, so photos go one at a time.
-        while chunk := list(itertools.islice(sights, 1 if self._photos else _IMAGES_AT_ONCE)):
-            members: dict[Inference, list[int]] = {}
-            for index, sight in enumerate(chunk):
-                members.setdefault(self.heads_for(sight.image_id), []).append(index)
-            results: dict[int, Result] = {}
-            for heads, indices in members.items():
-                results.update(zip(indices, read(heads, [chunk[i] for i in indices]), strict=True))
-            yield from ((sight, results[index]) for index, sight in enumerate(chunk))
+    If `out` holds detectors of the same inputs, they are returned. Other detectors there need
+    `overwrite`. With `distributed`, every process of a torchrun job must make this call.
+    `progress` prints the log, for a program that has not set `logging` up.
+    """
+    out = Path(out).resolve()
+    job = TrainingJob(
+        data, vocabulary, settings, splits, image_ids, seed, device, precision, distributed
+    )
+    check_outputs([out], data.inputs(), overwrite=True)
+    inputs, work = _inputs(source, job), out.with_name(f"{out.name}.unfinished-training")
+    with log_to_stdout() if progress else nullcontext():
+        if _holds_detectors(out, inputs, overwrite):
+            logger.info("%s holds these detectors already, so nothing is trained", out)
+            return Detectors.load(out, device, precision)
+        cost, count = SOURCES[source].estimate(job), f"{len(job.image_ids):,}"
+        engine.require_space(out.parent, size := cost.scratch_bytes + cost.disk_bytes, "--out")
+        costs = engine.format_time(cost.seconds), engine.format_size(size)
+        logger.info("Training %s detectors on %s images: about %s and %s", source, count, *costs)
+        if distributed:
+            engine.init_process_group(job.hardware.device)
+        SOURCES[source].prepare(job, work)
+        with engine.main_process_first() if distributed else nullcontext():
+            if engine.is_main_process() or not distributed:
+                _train_and_save(source, job, inputs, work, out, overwrite)
+                shutil.rmtree(work, ignore_errors=True)
+    return Detectors.load(out, device, precision)
 
-    def _guess(self, heads: Inference, sights: list[Sight]) -> list[Guesses]:
-        return guess(heads, sights, self.thresholds, self.settings)
 
-    def _detection(self, sight: Sight, guesses: Guesses) -> Detection:
-        graph = self._decode(guesses, sight.regions.width, sight.regions.height)
-        return Detection(sight.image_id, graph, sight.regions)
+def training_inputs(
+    data: DataFolder,
+    vocabulary: Vocabulary,
+    *,
+    source: str,
+    settings: DetectorSettings,
+    splits: Sequence[str] = ("train",),
+    image_ids: Collection[str] | None = None,
+    precision: Precision = "auto",
+    seed: int = 0,
+) -> str:
+    """The `inputs` of detectors that this code trains from these arguments: a fingerprint."""
+    job = TrainingJob(data, vocabulary, settings, splits, image_ids, seed, "cpu", precision)
+    return _inputs(source, job)
 
-    def _checked(self, sight: Sight) -> Sight:
-        if (dim := sight.features.shape[1]) != self._dim:
-            raise DetectError(
-                f"image {sight.image_id}'s features are {dim} wide, but these detectors were "
-                f"trained on {self._dim}: use the features that they were trained with"
-            )
-        return sight
+
+def estimate_training(
+    data: DataFolder,
+    *,
+    source: str,
+    settings: DetectorSettings,
+    splits: Sequence[str] = ("train",),
+    image_ids: Collection[str] | None = None,
+    device: str | torch.device = "cpu",
+    precision: Precision = "auto",
+) -> Estimate:
+    """Rough costs of `train_detectors`. It reads the graphs, and no photo or feature."""
+    job = TrainingJob(data, Vocabulary.empty(), settings, splits, image_ids, 0, device, precision)
+    return _checked_source(source, job).estimate(job)
+
+
+def score_detectors(
+    detectors: Detectors,
+    data: DataFolder,
+    split: str = "val",
+    *,
+    image_ids: Collection[str] | None = None,
+    progress: bool = False,
+) -> DetectionScores:
+    """Scores on the split's annotated images, or on `image_ids` among them."""
+    graphs, model = dict(annotated_graphs(data, [split], image_ids)), detectors.model
+    merge_plurals = detectors.settings.merge_plurals
+    evaluator = Evaluator(graphs, detectors.labels, detectors.vocabulary, merge_plurals)
+    with log_to_stdout() if progress else nullcontext():
+        list(engine.progress(model.evaluate(data, evaluator), "Scoring", len(graphs), logger))
+    seen = len(detectors.trained_on & graphs.keys())
+    exposure = "out-of-fold" if model.out_of_fold else "trained-on"
+    return evaluator.scores(split, detectors.source, seen, exposure if seen else "held-out")
+
+
+def _source(name: str) -> type[Source]:
+    if name not in SOURCES:
+        raise DetectError(f"there is no source {name!r} in gqa_detect.SOURCES: {list(SOURCES)}")
+    return SOURCES[name]
+
+
+def _checked_source(name: str, job: TrainingJob) -> type[Source]:
+    _source(name).check(job.data)
+    if not 0 <= job.seed < 2**63:
+        raise DetectError(f"the seed is {job.seed}: it must be 0 or more, and fit 63 bits")
+    if (count := len(job.image_ids)) < 2:
+        raise DetectError(f"training takes 2 images with objects or more; there are {count}")
+    return SOURCES[name]
+
+
+def _inputs(name: str, job: TrainingJob) -> str:
+    source, graphs = _checked_source(name, job), hashlib.sha256()
+    for item in job.graphs():
+        graphs.update(msgspec.json.encode(item))
+    names = [f"{__package__}.{module}" for module in _TRAINING_CODE]
+    names += [cls.__module__ for cls in source.__mro__ if issubclass(cls, Source)]
+    # A class that was typed into a notebook has no file.
+    code = [m for m in map(sys.modules.get, names) if Path(getattr(m, "__file__", "")).is_file()]
+    own, vocabulary = source.training_inputs(job), job.vocabulary.to_dict()
+    return fingerprint(FORMAT_VERSION, code, name, own, graphs.hexdigest(), vocabulary, job.seed)
+
+
+def _holds_detectors(folder: Path, inputs: str, overwrite: bool) -> bool:
+    """Whether `folder` has detectors to reuse. It is an error if it has what must stay."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    if not (folder / HEADS_FILE).is_file():
+        raise DetectError(f"{folder} exists and holds no detectors: choose another folder")
+    if not overwrite and _open(folder)[0].inputs != inputs:
+        raise DetectError(
+            f"{folder} holds detectors of other data, settings or code: choose another folder, "
+            "or add --overwrite"
+        )
+    return not overwrite
+
+
+def _train_and_save(
+    source: str, job: TrainingJob, inputs: str, work: Path, out: Path, overwrite: bool
+) -> None:
+    # atomic_path would replace what another run finished meanwhile; a plain rename never does.
+    staged = out if overwrite else out.with_name(f"{out.name}.{inputs}")
+    with atomic_path(staged) as folder:
+        folder.mkdir()
+        stored = Stored(folder, job.settings, job.labels, job.vocabulary)
+        SOURCES[source].train(job, work, stored)
+        arrays = {key: hashlib.sha256(a.tobytes()).hexdigest() for key, a in stored.arrays.items()}
+        digest = fingerprint(inputs, arrays, stored.meta, folder)
+        about = source, job.settings, job.labels, job.vocabulary.to_dict(), job.image_ids
+        meta = msgspec.to_builtins(_Record(*about, inputs, digest, stored.meta))
+        gqa_data.save_artifact(folder / HEADS_FILE, KIND, FORMAT_VERSION, stored.arrays, meta)
+    try:
+        staged.rename(out)
+    except OSError as error:
+        raise DetectError(f"{out} appeared meanwhile; these detectors are in {staged}") from error
+
+
+def _open(folder: Path) -> tuple[_Record, dict[str, NDArray[Any]]]:
+    if not (folder / HEADS_FILE).is_file():
+        raise DetectError(f"{folder} holds no detectors: {HEADS_FILE} is missing")
+    artifact = gqa_data.open_artifact(folder / HEADS_FILE, KIND, FORMAT_VERSION, oldest=1)
+    meta = artifact.meta
+    if artifact.version == 1:  # it has the source's own fields at the top level
+        trained_on = [image_id for fold in meta.get("folds", ()) for image_id in fold]
+        meta = meta | {"model": meta, "trained_on": trained_on}
+    try:
+        return msgspec.convert(meta, _Record), artifact.arrays
+    except msgspec.ValidationError as error:
+        raise DetectError(f"{folder} is damaged: its settings cannot be read ({error})") from error

@@ -1,0 +1,5 @@
+"""`python -m gqa_detect`, which is what torchrun starts."""
+
+from gqa_detect.cli import main
+
+main()

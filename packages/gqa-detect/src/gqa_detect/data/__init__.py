@@ -1,0 +1,1 @@
+"""Boxes, labels, scene graphs and regions as NumPy arrays."""

@@ -1,0 +1,1 @@
+"""Training the heads, running them, and choosing which predictions enter a graph."""

@@ -1,0 +1,157 @@
+"""Training images for the heads: targets in memory, features in a file, and batches of both.
+
+R: regions   M: regions that show a true object   P: pairs   E: true edges among them
+D: feature width   A: attributes   C: predicates
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gqa_detect.data.boxes import Floats, Ints, all_pairs
+from gqa_detect.data.graphs import GraphTargets
+from gqa_detect.data.labels import Labels
+from gqa_detect.errors import DetectError
+from gqa_detect.modeling.frequency_prior import count_attributes, count_predicates, pair_context
+from gqa_detect.modeling.heads import normalize
+from gqa_detect.modeling.reldn import box_features, pair_features
+
+
+class PairSample(NamedTuple):
+    """Ordered pairs of an image's regions, each region standing for a different true object."""
+
+    regions: Ints  # (pairs, 2)
+    weights: Floats  # (pairs,): how many pairs each stands for
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One training image."""
+
+    target: GraphTargets
+    boxes: Floats  # (regions, 4)
+    match: Ints  # (regions,): the true object that each shows, or -1
+    start: int = 0  # its first row in the feature file
+    pairs: PairSample | None = None  # drawn once if their union features follow the regions'
+
+
+class FeatureFile:
+    """Rows of half-precision features in a scratch file, so that memory does not hold them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._rows, self.dim = file, 0, 0
+
+    def append(self, image_id: str, features: Floats) -> int:
+        """Adds rows, and returns the index of the first."""
+        if np.abs(features).max(initial=0) > np.finfo(np.float16).max:
+            raise DetectError(f"image {image_id}'s features exceed the range of half precision")
+        self.dim = features.shape[1]
+        self._file.write(features.astype(np.float16).tobytes())
+        self._rows += len(features)
+        return self._rows - len(features)
+
+    def read(self, start: int, rows: int) -> NDArray[np.float16]:
+        self._file.seek(2 * start * self.dim)
+        data = self._file.read(2 * rows * self.dim)
+        return np.frombuffer(data, np.float16).reshape(rows, self.dim)
+
+
+def sample_pairs(
+    target: GraphTargets, match: Ints, left_right: int, limit: int, rng: np.random.Generator
+) -> PairSample:
+    """Every pair related by more than left or right, and about `limit` of the others.
+
+    Pairs count whether or not they overlap. The weights undo the sampling, which keeps the
+    predicted probabilities those of all pairs.
+    """
+    shuffled = rng.permutation(np.flatnonzero(match >= 0))
+    objects, first = np.unique(match[shuffled], return_index=True)
+    pairs = all_pairs(len(objects))
+    rates = np.full((len(target.names),) * 2, min(1, limit / max(len(pairs), 1)), np.float32)
+    rare = target.edges[target.edges[:, 2] >= left_right]
+    rates[rare[:, 0], rare[:, 1]] = 1
+    rate = rates[objects[pairs[:, 0]], objects[pairs[:, 1]]]
+    drawn = rng.random(len(pairs)) < rate
+    return PairSample(shuffled[first][pairs[drawn]], 1 / rate[drawn])
+
+
+class Batch(NamedTuple):
+    features: Tensor  # (R, D), normalized
+    box_inputs: Tensor  # (R, BOX_FEATURES)
+    names: Tensor  # (R,); the background is the class after the last name
+    matched: Tensor  # (M,): rows of the above
+    attributes: Tensor  # (M, A): 1 where the object has the attribute
+    own_attributes: Tensor  # (M, A + 1): what these images add to the prior's rows
+    pairs: Tensor  # (P, 2): indices into `matched`
+    weights: Tensor  # (P,)
+    geometry: Tensor  # (P, PAIR_FEATURES)
+    unions: Tensor | None  # (P, D), normalized
+    contexts: Tensor  # (P,)
+    own_predicates: Tensor  # (P, C + 1)
+    edges: Tensor  # (E, 2): pair, predicate
+
+
+def make_batch(
+    samples: Sequence[Sample],
+    file: FeatureFile,
+    labels: Labels,
+    sampled_pairs: int,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Batch:
+    """Reads the samples' features, draws their pairs, and joins them into one batch."""
+    features, unions, names, attributes, pairs, weights, edges = [], [], [], [], [], [], []
+    regions_before = pairs_before = 0
+    for sample in samples:
+        target, match = sample.target, sample.match
+        drawn = sample.pairs or sample_pairs(target, match, labels.left_right, sampled_pairs, rng)
+        features.append(file.read(sample.start, len(match)))
+        if sample.pairs is not None:
+            unions.append(file.read(sample.start + len(match), len(drawn.regions)))
+        names.append(np.where(match >= 0, target.names[match], len(labels.names)))
+        held = np.zeros((len(target.names), len(labels.attributes)), np.float32)
+        held[target.attributes[:, 0], target.attributes[:, 1]] = 1
+        attributes.append(held[match[match >= 0]])
+        pairs.append(drawn.regions + regions_before)
+        weights.append(drawn.weights)
+        edges.append(_edges_among(sample, drawn.regions) + np.array([pairs_before, 0]))
+        regions_before += len(match)
+        pairs_before += len(drawn.regions)
+
+    def send(array: NDArray[np.generic]) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    targets = [sample.target for sample in samples]
+    boxes = np.concatenate([sample.boxes for sample in samples])
+    name, pair = np.concatenate(names), np.concatenate(pairs)
+    matched = np.flatnonzero(name < len(labels.names))
+    contexts = send(pair_context(name[pair[:, 0]], name[pair[:, 1]], len(labels.names)))
+    return Batch(
+        features=normalize(send(np.concatenate(features))),
+        box_inputs=send(box_features(boxes)),
+        names=send(name),
+        matched=send(matched),
+        attributes=send(np.concatenate(attributes)),
+        own_attributes=count_attributes(targets, labels).to(device).rows(send(name[matched])),
+        pairs=send(np.searchsorted(matched, pair)),
+        weights=send(np.concatenate(weights)),
+        geometry=send(pair_features(boxes[pair[:, 0]], boxes[pair[:, 1]])),
+        unions=normalize(send(np.concatenate(unions))) if unions else None,
+        contexts=contexts,
+        own_predicates=count_predicates(targets, labels).to(device).rows(contexts),
+        edges=send(np.concatenate(edges)),
+    )
+
+
+def _edges_among(sample: Sample, pairs: Ints) -> Ints:
+    """(edges, 2): the pair and predicate of each true edge that joins one of these pairs."""
+    pair_of = np.full((len(sample.target.names),) * 2, -1)
+    pair_of[sample.match[pairs[:, 0]], sample.match[pairs[:, 1]]] = np.arange(len(pairs))
+    subjects, objects, predicates = sample.target.edges.T
+    pair = pair_of[subjects, objects]
+    return np.column_stack([pair[pair >= 0], predicates[pair >= 0]])

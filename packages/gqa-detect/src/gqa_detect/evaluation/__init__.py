@@ -1,0 +1,1 @@
+"""Scores of predicted scene graphs against true ones."""
