@@ -2,6 +2,8 @@
 
 import json
 import math
+import sys
+import zipfile
 
 import pytest
 from gqa_data import Question
@@ -97,23 +99,47 @@ def test_a_saved_variant_scores_as_the_clean_file(save, content):
     assert score(OFFICIAL, save(content)).accuracy == 60
 
 
+def write_workbook(path, rows):
+    """The least that a reader needs of an .xlsx file."""
+
+    def cell(place, value):
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
+        return f'<c r="{place}"><v>{value}</v></c>'
+
+    cells = (
+        "".join(cell(f"{column}{number}", value) for column, value in zip("AB", row, strict=False))
+        for number, row in enumerate(rows, 1)
+    )
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = f'<Relationships><Relationship Id="1" Type="{kinds}/%s" Target="%s"/></Relationships>'
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("_rels/.rels", link % ("officeDocument", "xl/workbook.xml"))
+        book.writestr("xl/_rels/workbook.xml.rels", link % ("worksheet", "worksheets/1.xml"))
+        sheets = '<sheets><sheet name="a" sheetId="1" r:id="1"/></sheets>'
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kinds}">{sheets}</workbook>')
+        data = "".join(f"<row>{row}</row>" for row in cells)
+        book.writestr(
+            "xl/worksheets/1.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>"
+        )
+
+
 def test_a_workbook_is_read(tmp_path):
-    book = pytest.importorskip("openpyxl").Workbook()
-    for row in [
-        ("questionId", "prediction"),
-        (11, "cup"),
-        (12, "no"),
-        (13.0, 2),
-        (14,),
-        (15, "red"),
-    ]:
-        book.active.append(row)
-    book.save(tmp_path / "answers.xlsx")
+    pytest.importorskip("python_calamine")
+    rows = [("questionId", "prediction"), (11, "cup"), (12, "no"), (13.0, 2), (14,), (15, "red")]
+    write_workbook(tmp_path / "answers.xlsx", rows)
     scores = score(OFFICIAL, tmp_path / "answers.xlsx")
     assert (scores.accuracy, scores.empty_predictions, scores.restored_ids) == (60, 1, 2)
     assert "is an Excel workbook" in check(OFFICIAL, tmp_path / "answers.xlsx").problems[0]
     with pytest.raises(EvalError, match="is an Excel workbook"):
         score(tmp_path / "answers.xlsx", ARRAY)
+
+
+def test_a_workbook_without_the_extra_names_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    write_workbook(tmp_path / "answers.xlsx", [])
+    with pytest.raises(EvalError, match=r"gqa-eval\[xlsx\]"):
+        score(OFFICIAL, tmp_path / "answers.xlsx")
 
 
 def test_questions_that_lost_their_zeros_are_matched_and_the_cause_is_named(save):

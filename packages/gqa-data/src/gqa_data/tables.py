@@ -3,8 +3,6 @@
 import codecs
 import csv
 import warnings
-import zipfile
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -129,9 +127,9 @@ def _under_header(path: Path, rows: Iterable[Sequence[Any]], what: str) -> Itera
     """The first row with two names is the header. A title above it and blank rows are skipped."""
     names: list[str] = []
     for number, row in enumerate(rows, 1):
-        filled = sum(cell is not None and str(cell).strip() != "" for cell in row)
+        filled = sum(str(cell).strip() != "" for cell in row)
         if not names and filled > 1:
-            names = ["" if cell is None else str(cell).strip() for cell in row]
+            names = [str(cell).strip() for cell in row]
             if repeated := [name for name in names if name and names.count(name) > 1]:
                 raise unreadable(path, f"has two columns named {repeated[0][:40]!r}; rename one")
         elif names and filled:
@@ -159,26 +157,22 @@ def _delimited_rows(path: Path) -> Iterator[list[str]]:
     except UnicodeDecodeError as error:
         raise unreadable(path, "is not UTF-8 text; save it as CSV or JSON in UTF-8") from error
     except csv.Error as error:
-        raise unreadable(path, f"line {reader.line_num}: {error}; check its quotes") from error
+        fault = f"is neither JSON nor valid CSV (line {reader.line_num}: {error})"
+        raise unreadable(path, f"{fault}; check its first line and its quotes") from error
 
 
-def _workbook_rows(path: Path) -> Iterator[Sequence[Any]]:
-    """The rows of the first sheet that has a table, all of one length."""
+def _workbook_rows(path: Path) -> Sequence[Sequence[Any]]:
+    """The rows of the first sheet that has a table."""
     try:
-        import openpyxl
+        from python_calamine import CalamineError, CalamineWorkbook
     except ImportError as error:
         raise DataError(
-            f"{path}: reading a workbook needs openpyxl; run `pip install 'gqa-data[xlsx]'`"
+            f"{path}: reading a workbook needs the xlsx extra; run `pip install 'gqa-eval[xlsx]'`"
         ) from error
-    rows: list[tuple[Any, ...]] = []
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some writers state a wrong size.
-                rows = list(sheet.values)
-                if any(len(row) - row.count(None) > 1 for row in rows):
-                    break
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError) as error:
+            book = CalamineWorkbook.from_filelike(file)
+            sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
+            return next((rows for rows in sheets if rows and len(rows[0]) > 1), [])
+    except CalamineError as error:
         raise DataError(f"{path}: is a damaged workbook ({error}); save it again") from error
-    width = max(map(len, rows), default=0)
-    return ([*row, *[None] * (width - len(row))] for row in rows)
