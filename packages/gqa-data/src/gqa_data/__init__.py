@@ -4,6 +4,8 @@ from gqa_data.answer_forms import ANSWER_FORMS, AnswerForm
 from gqa_data.artifacts import Artifact, open_artifact, pack_strings, save_artifact, unpack_strings
 from gqa_data.atomic import atomic_path
 from gqa_data.commands import check_outputs, command, log_to_stdout
+from gqa_data.convert.features import FeatureForm, convert_features
+from gqa_data.convert.graphs import GraphForm, convert_scene_graphs
 from gqa_data.errors import DataError, GqaError, MissingFieldError
 from gqa_data.feature_writing import write_object_features
 from gqa_data.features import ObjectFeatures
@@ -79,7 +81,9 @@ __all__ = [
     "DataError",
     "DataFolder",
     "Example",
+    "FeatureForm",
     "GqaError",
+    "GraphForm",
     "Groups",
     "MissingFieldError",
     "ObjectFeatures",
@@ -97,6 +101,8 @@ __all__ = [
     "atomic_path",
     "check_outputs",
     "command",
+    "convert_features",
+    "convert_scene_graphs",
     "fingerprint",
     "iter_attentions",
     "iter_choices",

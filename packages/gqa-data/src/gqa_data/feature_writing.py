@@ -15,6 +15,7 @@ from gqa_data.limits import MAX_OBJECTS
 from gqa_data.records import Regions
 
 _CHUNK_ROWS = 10
+_CACHE_BYTES = 2**17  # for chunks and for their index; by default both grow with the shard
 
 
 def write_object_features(
@@ -108,7 +109,11 @@ def _write_shard(
     import h5py
 
     rows, dim = shape
-    with _ShardFile(path, "w+") as disk, h5py.File(disk, "w") as file:
+    with _ShardFile(path, "w+") as disk, h5py.File(disk, "w", rdcc_nbytes=_CACHE_BYTES) as file:
+        cache = file.id.get_mdc_config()
+        cache.set_initial_size = True
+        cache.initial_size = cache.min_size = cache.max_size = _CACHE_BYTES
+        file.id.set_mdc_config(cache)
         if extractor is not None:
             file.attrs[EXTRACTOR] = extractor
         # A chunk that is never written reads as zeros and takes no space, so padding is free.

@@ -19,13 +19,21 @@ _OFFICIAL_SHARDS = 10
 _OFFICIAL_SHARD_BYTES = 900_000_000
 
 
+def listed_paths(source: Source) -> list[Path]:
+    """The one or more paths in `source`, whatever they lead to."""
+    if isinstance(source, str | Path):
+        return [Path(source)]
+    if isinstance(source, bytes) or not isinstance(source, Sequence):
+        raise DataError(f"expected the path of a file, not a value of type {type(source).__name__}")
+    return [path for part in source for path in listed_paths(part)]
+
+
 def source_files(source: Source) -> list[Path]:
     """The files that `source` stands for. A missing file or shard is an error."""
-    if isinstance(source, bytes) or not isinstance(source, str | Path | Sequence):
-        raise DataError(f"expected the path of a file, not a value of type {type(source).__name__}")
-    if not isinstance(source, str | Path):
-        return [file for part in source for file in source_files(part)]
-    path = Path(source)
+    return [file for path in listed_paths(source) for file in _files(path)]
+
+
+def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         require_file(path)
         return [path]

@@ -1,0 +1,1 @@
+"""Turns other tools' scene graphs and region features into GQA's layout."""
