@@ -76,7 +76,7 @@ def test_visual_genome_is_cleaned_and_what_is_left_out_is_counted(save, caplog):
     [
         [{"image_id": 7, "width": 640, "height": 480, "url": ""}],
         {"7": {"width": 640, "height": 480, "objectsNum": 3}},
-        "image_id;width;height\n7;640;480\n",
+        "image_id;width;height\n7.0;640;480\n",
     ],
 )
 def test_sizes_come_from_a_table_or_else_from_the_boxes(save, caplog, sizes):
@@ -99,7 +99,7 @@ def test_vinvl_keeps_its_scores_and_its_best_relations(save):
         {"subj_id": 0, "obj_id": 1, "class": "wearing", "conf": 0.7},
     ]
     first = json.dumps({"objects": objects, "relations": relations})
-    save("p.tsv", f'7\t{first}\n8\t{{"objects": [], "relations": null}}\n')
+    save("p.tsv", f'7\t{first}\n8\t"{{""objects"": [], ""relations"": null}}"\n')
     assert graph_of("vinvl p.tsv --max-relations 1").objects == {
         "0": SceneObject("man", 20, 30, 100, 170, [], [Relation("wearing", "1", 0.7)], 0.9),
         "1": SceneObject("hat", 60, 40, 100, 60, ["red"], [], 0.8, [0.2]),

@@ -46,7 +46,7 @@ def test_every_form_gives_the_same_predictions(path, text, encoding, newline):
     [
         ('{"1": "yes", "1": "no"}', "'1' has two predictions, 'yes' and 'no'"),
         ('[{"questionId": "1", "output": "no"}]', "fields are `questionId`, `output`"),
-        ('[{"questionId": null, "prediction": "no"}]', "record 1: has no question id"),
+        ('[{"questionId": null, "prediction": "no"}]', "record 1: has no id in `questionId`"),
         (json.dumps([ARRAY[0], {"questionId": "1"}]), "record 2: has no `prediction`"),
         ('[{"questionId": "1", "prediction": ["a", "b"]}]', "not one answer.*`prediction.0`"),
         ('{"question_id": "1", "text": "no"}\n{"question_id": "2", "te', "line 2: .*truncated"),

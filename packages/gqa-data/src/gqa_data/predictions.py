@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from gqa_data.tables import (
     checked_records,
     field_value,
     has_field,
+    id_value,
     iter_records,
     listed_fields,
     member_records,
@@ -118,7 +118,7 @@ def _answers(records: Iterable[Record], form: AnswerForm, name: str) -> Iterator
         key, text = record.get(id_field), record.get(answer_field)
         try:
             if type(key) is not str or not key.isdecimal():
-                key = _id(field_value(record, id_field), id_field)
+                key = id_value(record, id_field)
             if type(text) is not str:
                 text = _text(record, answer_field)
             truth = truth_field and _text(record, truth_field)
@@ -127,18 +127,6 @@ def _answers(records: Iterable[Record], form: AnswerForm, name: str) -> Iterator
         if form.booleans:
             text = _BOOLEANS.get(text.lower(), text)
         yield Answer(key, text, truth or None)
-
-
-def _id(value: Any, field: str) -> str | int:
-    """Spreadsheets and pandas turn the id "0123" into 123, 123.0 or "123.0"."""
-    if isinstance(value, str) and (value := value.strip()):
-        whole = value.removesuffix(".0")
-        return int(whole) if whole != value and whole.isdecimal() and len(whole) < 20 else value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return int(value)
-    raise DataError(f"has no question id in `{field}`, but {value!r:.40}")
 
 
 def _text(record: Record, field: str) -> str:

@@ -27,6 +27,7 @@ from gqa_data.shards import Source, source_files
 from gqa_data.tables import (
     checked_records,
     field_value,
+    id_value,
     listed_fields,
     member_records,
     table_layout,
@@ -41,10 +42,6 @@ _ID_FIELDS = {form.id_field for form in QUESTION_FORMS}
 _Sentence = Annotated[str, Meta(max_length=MAX_QUESTION_CHARS)]
 
 # Each reader decodes only the fields that it returns; msgspec skips the rest at little cost.
-
-
-class _Id(Struct, gc=False):
-    id: str | int
 
 
 class _Text(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -167,8 +164,8 @@ def _listed_blocks(items: Iterable[object], name: str, stored: type[Stored]) -> 
                     f"{name}: record {number} has {listed_fields(record)}; expected {_WHAT_LISTED}"
                 )
             try:
+                ids.append(str(id_value(record, form.id_field)))
                 fields = official_fields(record, form)
-                ids.append(str(msgspec.convert(fields, _Id, strict=False).id))
                 records.append(msgspec.convert(fields, stored, strict=False))
             except (msgspec.ValidationError, TypeError, ValueError) as error:
                 raise DataError(

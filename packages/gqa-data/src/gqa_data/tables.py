@@ -4,6 +4,7 @@ import codecs
 import csv
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -91,6 +92,22 @@ def field_value(record: Record, field: str) -> Any:
         else:
             value = value.get(part) if isinstance(value, Mapping) else None
     return value
+
+
+def id_value(record: Record, field: str) -> str | int:
+    """An id, as an int where it was saved as a number.
+
+    Spreadsheets and pandas turn "0123" into 123, 123.0 or "123.0".
+    """
+    value = field_value(record, field)
+    if isinstance(value, str) and (value := value.strip()):
+        whole = value.removesuffix(".0")
+        return int(whole) if whole != value and whole.isdecimal() and len(whole) < 20 else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    raise DataError(f"has no id in `{field}`, but {value!r:.40}")
 
 
 def has_field(record: Record, field: str) -> bool:

@@ -105,6 +105,8 @@ def vinvl(path: Path) -> Iterator[RawGraph]:
     decoder = msgspec.json.Decoder(_VinvlGraph, strict=False)
     for number, line in text_lines(path):
         image_id, _, content = line.partition("\t")
+        if content.startswith('"'):  # as Python's csv module quotes a cell
+            content = content.strip()[1:-1].replace('""', '"')
         try:
             graph = decoder.decode(content)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -121,7 +123,7 @@ def vinvl(path: Path) -> Iterator[RawGraph]:
             key = place if o.bbox_id is None else o.bbox_id
             objects.append(RawObject(key, o.name, o.rect, o.conf, attributes))
         edges = [RawEdge(e.subj_id, e.name, e.obj_id, e.conf) for e in graph.relations or ()]
-        yield RawGraph(image_id.strip(), objects, edges)
+        yield RawGraph(image_id.strip('" '), objects, edges)
 
 
 class _SgbInfo(Struct, gc=False):

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from gqa_data.errors import DataError
 from gqa_data.folder import DataFolder
 from gqa_data.photos import find_photo, photo_size
-from gqa_data.tables import KEY, iter_records, listed_fields
+from gqa_data.tables import KEY, id_value, iter_records, listed_fields
 
 Size = tuple[int, int]  # width, height
 SizeOf = Callable[[str], Size]
@@ -48,9 +48,9 @@ def sizes_in_table(path: Path) -> SizeOf:
             )
         try:
             size = msgspec.convert(record, _Size, strict=False)
-        except msgspec.ValidationError as error:
+            sizes[str(id_value(record, field))] = size.width, size.height
+        except (msgspec.ValidationError, DataError) as error:
             raise DataError(f"{path}: record {number}: {error}; expected {_WHAT}") from error
-        sizes[str(record[field]).strip()] = size.width, size.height
 
     def size_of(image_id: str) -> Size:
         if image_id not in sizes:
