@@ -59,7 +59,7 @@ class FeatureStatistics(msgspec.Struct, frozen=True):
             elif not low <= scale <= high:
                 cause = f"have a root mean square of {scale:.3g}, outside {low:.3g} to {high:.3g}"
         if cause:
-            raise DetectError(f"image {image_id}'s features {cause}: use training's extractor")
+            raise DetectError(f"image {image_id}'s features {cause}: is it the same extractor?")
 
     def checked(self, images: Iterable[tuple[str, Regions]]) -> Iterator[tuple[str, Regions]]:
         """Checks many images. One outlier in 100 passes, so a blank photo stops no long run."""
