@@ -115,7 +115,7 @@ def has_field(record: Record, field: str) -> bool:
 
 
 def listed_fields(record: Record) -> str:
-    names = [f"`{name}`"[:42] for name in record if name not in (KEY, "")]
+    names = [f"`{name!s:.40}`" for name in record if name not in (KEY, "")]
     return ", ".join(names[:30]) + (", ..." if len(names) > 30 else "") or "no fields"
 
 
