@@ -15,21 +15,16 @@ from pathlib import Path
 
 import tyro
 from gqa_challenge import Predict, Submit, predict, submit
-from gqa_challenge.cache import Cache
-from gqa_challenge.hardware import Hardware
-from gqa_challenge.plan import make_plan
-from gqa_challenge.prepare import prepare, read_tables
-from gqa_challenge.voice import Voice
-from gqa_data import DataFolder
+from gqa_challenge.run.job import open_job
+from gqa_challenge.run.prepare import prepare
 from gqa_toy import ToySettings, write_world
 
 
 def prepare_all(folder: Path) -> None:
     """All that `gqa submit --knowledge statistical` does before it trains, submission included."""
-    data, cache = DataFolder(folder / "data"), Cache(folder / "cache")
-    plan = make_plan(Submit(knowledge="statistical"), data, "small")
-    tables = read_tables(plan, data, cache, Voice())
-    prepare(plan, data, tables, cache, None, None, Hardware.choose("cpu"), Voice())
+    data, cache, out = folder / "data", folder / "cache", folder / "run"
+    with open_job(Submit(data=data, cache=cache, out=out, knowledge="statistical"), None) as job:
+        prepare(job)
 
 
 def answer_all(folder: Path) -> None:

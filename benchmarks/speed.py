@@ -10,26 +10,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import torch
 import tyro
-from gqa_challenge.batch import REGIONS
-from gqa_challenge.dataset import Dataset
-from gqa_challenge.hardware import Hardware
-from gqa_challenge.lexicon import Lexicon
-from gqa_challenge.model import Model, stream_shapes
-from gqa_challenge.predictor import Predictor
-from gqa_challenge.questions import QuestionTable
-from gqa_challenge.reasoner import Blueprint
-from gqa_challenge.recipe import recipe
-from gqa_challenge.team import Team
-from gqa_challenge.train import Training
-from gqa_challenge.voice import Voice
+from gqa_challenge import Blueprint, Recipe
+from gqa_challenge.data.dataset import REGIONS, Dataset
+from gqa_challenge.data.questions import Lexicon, QuestionTable
+from gqa_challenge.engine.predictor import Predictor
+from gqa_challenge.engine.trainer import Schedule, Trainer
+from gqa_challenge.models.model import Model
 from gqa_data import Example, Regions
+from gqa_engine import Hardware, Precision, tune_cpu_runtime
 from gqa_knowledge import Knowledge, RegionStore, Stream, write_regions
 from numpy.typing import NDArray
 
@@ -82,13 +76,13 @@ def draw_data(questions: int, folder: Path) -> tuple[Dataset, Lexicon]:
 
 def per_second(work: Callable[[], object], hardware: Hardware, seconds: float) -> float:
     """Calls a second, after enough calls to compile kernels and record graphs."""
-    for _ in range(3 if hardware.replay else 1):
+    for _ in range(3 if hardware.is_cuda else 1):
         work()
-    hardware.wait()
+    hardware.synchronize()
     start, calls = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
         work()
-        hardware.wait()
+        hardware.synchronize()
         calls += 1
     return calls / (time.perf_counter() - start)
 
@@ -119,21 +113,22 @@ def main(
     device: str = "cpu",
     batch: int = 128,
     seconds: float = 3.0,
-    plain: bool = False,
+    precision: Precision = "auto",
     cuda_graphs: bool = False,
     yardstick: Path | None = None,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
 ) -> None:
-    hardware = Hardware.choose(device, plain, cuda_graphs)
+    tune_cpu_runtime()
+    hardware = Hardware.choose(device, precision)
     questions = max(40 * batch, 25_600) if hardware.device.type == "cuda" else 6 * batch
     with tempfile.TemporaryDirectory() as folder:
-        data, lexicon = draw_data(questions, Path(folder))
-        paper = replace(recipe("paper", "mac"), batch_size=batch)
-        blueprint = Blueprint("mac", paper, stream_shapes(data, boxes=False), lexicon)
+        data, _ = draw_data(questions, Path(folder))
+        blueprint = Blueprint.of("mac", Recipe(batch_size=batch), data)
         torch.manual_seed(0)
-        training = Training(Model(blueprint), data, hardware, Team(), 0, Voice())
-        train = questions * per_second(training.epoch, hardware, seconds)
-        predictor = Predictor(training.trainer.average, hardware, batch)
+        trainer = Trainer(Model(blueprint), hardware, cuda_graphs)
+        work = trainer.loader(data), Schedule(blueprint.recipe, len(data), 0)
+        train = questions * per_second(lambda: trainer.train_one_epoch(*work), hardware, seconds)
+        predictor = Predictor(trainer.ema_model, hardware, batch, cuda_graphs)
         predict = questions * per_second(lambda: predictor.answers(data), hardware, seconds)
     peak, (train_work, predict_work) = matrix_peak(hardware), operations(data, blueprint)
     figures = {

@@ -56,3 +56,28 @@ def test_detectron2_is_imported_in_one_place():
     files = [*PACKAGES.glob("*/src/**/*.py"), *PACKAGES.parent.glob("apps/*/src/**/*.py")]
     users = [file for file in files if any(n.startswith("detectron2") for n in imports(file))]
     assert len(users) == 1
+
+
+# A part of the app may import its own files, and the parts before it.
+APP_ORDER = [
+    "errors",
+    "config",
+    "data",
+    "models",
+    "engine",
+    "run",
+    "commands",
+    "ask",
+    "explore",
+    "study",
+    "cli",
+    "__main__",
+]
+
+
+def test_the_apps_imports_run_one_way():
+    source = PACKAGES.parent / "apps/challenge/src/gqa_challenge"
+    for file in set(source.rglob("*.py")) - {source / "__init__.py"}:
+        own = file.relative_to(source).parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imports(file) if name.startswith("gqa_challenge.")}
+        assert used <= set(APP_ORDER[: APP_ORDER.index(own) + 1]), file

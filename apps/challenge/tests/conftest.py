@@ -1,7 +1,9 @@
 """A tiny toy world, and runs on it that are trained once and shared by the tests."""
 
 import functools
+import re
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -45,3 +47,18 @@ def trained(flags, tmp_path_factory):
         return submit(flags(out=tmp_path_factory.mktemp("run"), **changes))
 
     return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """A block in which a command must end with status 2 and one line that matches."""
+
+    @contextmanager
+    def block(pattern):
+        with pytest.raises(SystemExit) as stopped:
+            yield
+        [line] = capsys.readouterr().err.splitlines()
+        assert stopped.value.code == 2
+        assert re.search(pattern, line), line
+
+    return block

@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 import torch
 from gqa_challenge import Asker, Run, RunError, Scene, draw_attention
-from gqa_challenge.ask import Answer, Branch, Reply, Row
-from gqa_challenge.ask.rules import reads_graphs, reads_photos
+from gqa_challenge.ask.asker import reads_graphs, reads_photos
+from gqa_challenge.ask.reply import Answer, Branch, Reply, Row
 from gqa_challenge.cli import main
-from gqa_challenge.hardware import Hardware
-from gqa_challenge.plan import Sight
-from gqa_challenge.predictor import Predictor
-from gqa_challenge.voice import Voice
+from gqa_challenge.data.images import InputConfig
+from gqa_challenge.engine.predictor import Predictor
 from gqa_data import DataFolder, Regions, read_predictions, read_questions
 from gqa_detect import Detectors
+from gqa_engine import Hardware
 from PIL import Image
 
 QUESTION = "What color is the car?"
@@ -56,11 +55,11 @@ def gqa_ask(trained, cache, capsys):
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_one_image_gets_the_logits_that_its_split_gets(trained, cache, world, val, settings):
-    run = Run.load(trained(**settings), Hardware.choose("cpu", plain=True))
+    run = Run.load(trained(**settings), Hardware.choose("cpu", "float32"))
     asker = Asker(run, cache)
-    split = run.dataset(DataFolder(world), "val_balanced", asker.cache, Voice())
+    split = run.dataset(run.images(world, asker.cache), "val_balanced")
     expected = torch.empty(len(split), len(run.lexicon.answers))
-    for questions, verdict in Predictor(run.model, run.hardware).verdicts(split):
+    for questions, verdict in Predictor(run.model, run.hardware).outputs(split):
         expected[questions] = verdict.logits
     for index in range(0, len(val), len(val) // 2 - 1):
         reply = asker.ask(asker.image(val[index].image_id), val[index].question)
@@ -89,6 +88,32 @@ def test_an_image_id_detects_in_that_image_alone(gqa_ask, trained, val, monkeypa
     assert [line.endswith("%") for line in lines] == [True, True, False, False]
     assert "knowledge detected" in lines[3]
     assert "toy world" in lines[3]
+
+
+@pytest.mark.parametrize("split", ["train_balanced", "testdev_balanced"])
+def test_a_statistical_run_finds_an_image_of_any_split(gqa_ask, world, split):
+    question = next(read_questions(DataFolder(world).question_files(split)))
+    reply = json.loads(gqa_ask(COUNTED, question.image_id, question.question, "--json"))
+    assert reply["streams"]["objects"]
+
+
+def test_a_picture_replaces_nothing_unasked(gqa_ask, refused, val, tmp_path):
+    (picture := tmp_path / "mine.png").write_text("mine")
+    asked = DETECTED, val[0].image_id, QUESTION, "--picture", picture
+    with refused("add --overwrite"):
+        gqa_ask(*asked)
+    assert picture.read_text() == "mine"
+    gqa_ask(*asked, "--overwrite")
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_picture_keeps_accents():
+    def drawn(question):
+        branches = {"blind": Branch([0.0], [], [])}
+        reply = Reply("", question, "", False, [Answer("sì", 1, 0)], [], [], [], {}, branches)
+        return draw_attention(Scene(""), reply).tobytes()
+
+    assert len({drawn("è"), drawn("e"), drawn("é")}) == 3
 
 
 def test_a_graph_reads_alike_in_every_form(gqa_ask, graphs, world, tmp_path):
@@ -126,16 +151,16 @@ def test_an_empty_graph_is_answered_with_a_caution(gqa_ask, tmp_path):
 @pytest.mark.parametrize(
     ("sight", "photos", "graphs"),
     [
-        (Sight("detected", "detector", "detectron2"), True, False),
-        (Sight("regions", "detector", "detectron2"), True, False),
-        (Sight("detected", "off", "detectron2"), True, True),
-        (Sight("detected", "gqa", "detectron2"), False, False),
-        (Sight("detected", "gqa", "regions"), False, False),
-        (Sight("detected", "off", "regions"), False, True),
-        (Sight("ground-truth", "detector", "detectron2"), False, False),
-        (Sight("ground-truth", "off"), False, True),
-        (Sight("statistical", "off", counted="all"), False, False),
-        (Sight("none", "off"), False, False),
+        (InputConfig("detected", "detector", "detectron2"), True, False),
+        (InputConfig("regions", "detector", "detectron2"), True, False),
+        (InputConfig("detected", "off", "detectron2"), True, True),
+        (InputConfig("detected", "gqa", "detectron2"), False, False),
+        (InputConfig("detected", "gqa", "regions"), False, False),
+        (InputConfig("detected", "off", "regions"), False, True),
+        (InputConfig("ground-truth", "detector", "detectron2"), False, False),
+        (InputConfig("ground-truth", "off"), False, True),
+        (InputConfig("statistical", "off", counted="all"), False, False),
+        (InputConfig("none", "off"), False, False),
     ],
     ids=str,
 )
@@ -151,18 +176,19 @@ def test_a_run_reads_only_what_it_was_trained_on(sight, photos, graphs):
         (DETECTED, ["--scene-graph", "two.json", QUESTION], "regions gqa.*--regions off"),
         (GRAPHS, ["--scene-graph", "two.json", QUESTION], "several graphs.*such as"),
         (GRAPHS, ["--scene-graph", "two.json", "77", QUESTION], "no graph for image '77'"),
-        (GRAPHS, ["--scene-graph", "flat.json", QUESTION], "flat.json: the graph: .*`height`"),
+        (GRAPHS, ["--scene-graph", "flat.json", QUESTION], "flat.json: .*`height`"),
         (GRAPHS, ["--scene-graph", "flat.json", "77", QUESTION], "one graph, with no image id"),
-        (GRAPHS, ["--scene-graph", "cut.json", QUESTION], "cut.json: JSON is truncated"),
+        (GRAPHS, ["--scene-graph", "cut.json", QUESTION], "cut.json: .*JSON is truncated"),
         (GRAPHS, ["--scene-graph", "absent.json", QUESTION], "absent.json: no such file"),
         (GRAPHS, ["two.json", QUESTION], "as --scene-graph two.json"),
         (GRAPHS, ["77", QUESTION], "no scene graph of image '77'"),
         (DETECTED, ["77", QUESTION], "no object features .* 77"),
         ({"knowledge": "none"}, ["77", QUESTION], "no question about image '77'"),
-        (COUNTED, ["77", QUESTION], "'77'"),
+        (COUNTED, ["77", QUESTION], "no question about image '77'"),
         (DETECTED, ["../images/77", QUESTION, "--data", "."], "go with an image id"),
         (DETECTED, ["77", "What", "color?"], "question in quotes"),
         (DETECTED, [QUESTION], "question in quotes"),
+        (GRAPHS, ["--scene-graph", "one.json", "汽车 是 什么 颜色"], "never saw 100% of the words"),
         (DETECTED, ["77", " ? "], "no words"),
         (DETECTED, ["77", "caf\udce9?"], "not UTF-8"),
         (DETECTED, ["77", "why " * 251], "1,004 characters, and the limit is 1,000"),
@@ -170,15 +196,15 @@ def test_a_run_reads_only_what_it_was_trained_on(sight, photos, graphs):
     ],
 )
 def test_refusals_are_one_line(
-    gqa_ask, graphs, tmp_path, monkeypatch, settings, arguments, message
+    refused, gqa_ask, graphs, tmp_path, monkeypatch, settings, arguments, message
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "two.json").write_text(json.dumps(dict(islice(graphs.items(), 2))))
+    (tmp_path / "one.json").write_text(json.dumps(next(iter(graphs.values()))))
     (tmp_path / "flat.json").write_text('{"width": 9, "objects": {}}')
     (tmp_path / "cut.json").write_text('{"width": 9, "objects": {"0": {"na')
-    with pytest.raises(SystemExit, match=message) as refusal:
+    with refused(message):
         gqa_ask(settings, *arguments)
-    assert "\n" not in str(refusal.value)
 
 
 def test_an_image_id_cannot_name_a_photo_outside_the_data(trained, cache, own_world, graphs):

@@ -57,7 +57,7 @@ def sideways(photo, path):
     return path
 
 
-def test_a_new_photo_is_answered_and_drawn(folder, photo, tmp_path, capsys):
+def test_a_new_photo_is_answered_and_drawn(refused, folder, photo, tmp_path, capsys):
     file, picture = tmp_path / "my phôto.png", tmp_path / "steps.png"
     photo.save(file)
     main(["ask", str(folder), str(file), QUESTION, "--json", "--picture", str(picture)])
@@ -66,7 +66,7 @@ def test_a_new_photo_is_answered_and_drawn(folder, photo, tmp_path, capsys):
     assert len(reply["streams"]["regions"]) == 8
     assert picture.stat().st_size > 0
     before = file.read_bytes()
-    with pytest.raises(SystemExit, match="is the photo itself"):
+    with refused("is the photo itself"):
         main(["ask", str(folder), str(file), QUESTION, "--picture", str(file)])
     assert file.read_bytes() == before
 

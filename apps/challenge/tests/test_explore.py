@@ -13,8 +13,7 @@ import uvicorn
 from fastapi.testclient import TestClient
 from gqa_challenge import Asker, Run, RunError
 from gqa_challenge.cli import main
-from gqa_challenge.explore.app import make_app
-from gqa_challenge.explore.command import listen
+from gqa_challenge.explore.app import listen, make_app
 from gqa_challenge.explore.explorer import Explorer
 from gqa_data import DataFolder, read_predictions, read_questions
 from PIL import ExifTags, Image
@@ -154,10 +153,10 @@ def test_other_data_than_the_runs_is_refused(app_of, tmp_path):
         app_of(tmp_path, **GRAPHS)
 
 
-def test_a_busy_port_is_one_line(trained):
+def test_a_busy_port_is_one_line(refused, trained):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        with pytest.raises(SystemExit, match=rf"^gqa: .*port {port} \(.*in use.*--port.*$"):
+        with refused(rf"^gqa: .*port {port} \(.*in use.*--port.*$"):
             main(["explore", str(trained(test=None)), "--port", str(port)])
 
 
@@ -209,7 +208,9 @@ def test_markup_stays_text_on_a_blank_canvas(browser, expect, app_of, own_world)
     shutil.rmtree(own_world / "images")
     edit_json(
         data.question_files("val_balanced")[0],
-        lambda question: question.update(question=f"Is {MARKUP} red?", answer=MARKUP, types=None),
+        lambda question: question.update(
+            question=f"Is the cup on the table {MARKUP} red or blue?", answer=MARKUP, types=None
+        ),
     )
     edit_json(
         data.scene_graphs_file("val"),

@@ -1,8 +1,8 @@
 """The graph reasoner gets back the graph that its streams were made from."""
 
 import torch
-from gqa_challenge.batch import Rows
-from gqa_challenge.graph_reasoner import join_streams
+from gqa_challenge.data.loader import Rows
+from gqa_challenge.models.graph import join_streams
 from gqa_data import Relation, SceneGraph, SceneObject
 from gqa_knowledge import RowLimits, graph_knowledge
 from gqa_vocab import Vocabulary

@@ -10,11 +10,11 @@ import pytest
 import torch
 from gqa_challenge import Run, RunError, Study, run_study, submit
 from gqa_challenge.cli import main
-from gqa_challenge.hardware import Hardware
-from gqa_challenge.manifest import exclusive
-from gqa_challenge.run import save_model
-from gqa_challenge.study import cells, command, survey
+from gqa_challenge.run.manifest import exclusive
+from gqa_challenge.run.run import save_model
+from gqa_challenge.study import command, evaluator
 from gqa_data import DataError
+from gqa_engine import Hardware
 
 MARKUP = "<img src=x onerror=alert(1)>"
 VAL = "questions/val_balanced_questions.json"
@@ -103,7 +103,7 @@ def test_only_the_branch_that_knows_an_answer_is_worth_anything(copied):
         layers = run.model.reasoner.branches["relations"].modules()
         last = [m for m in layers if getattr(m, "out_features", 0) == len(run.model.bias)][-1]
         last.bias[run.lexicon.answers.index("yes")] = 1e4
-    save_model(cell / "model.safetensors", run.model, run.vocabulary)
+    save_model(cell / "model.safetensors", run.model, run.images(None, None))
     (cell / "worth.json").unlink()
 
     worth = found(run_study(copied))[1]["ground-truth", "mac", None]["worth"]
@@ -117,7 +117,7 @@ def test_a_copied_study_keeps_its_cells_and_preset_on_a_gpu(done, copied, monkey
     gpu = Hardware(torch.device("cuda"))
     monkeypatch.setattr(Hardware, "choose", lambda *_: gpu)
     forbid(monkeypatch, command, "submit")
-    forbid(monkeypatch, survey, "measure_worth")
+    forbid(monkeypatch, evaluator, "measure_ablation")
 
     assert found(run_study(copied)) == found(done.out)
 
@@ -144,7 +144,7 @@ def test_submit_fills_a_cell_with_its_own_test_split(flags, world, cache, tmp_pa
     assert "Toy data" in (tmp_path / "chart.svg").read_text()
 
 
-def test_other_settings_or_data_are_refused(copied, monkeypatch):
+def test_other_settings_or_data_are_refused(copied):
     with pytest.raises(RunError, match=r"other settings \(epochs\)"):
         run_study(replace(copied, epochs=2))
 
@@ -153,17 +153,14 @@ def test_other_settings_or_data_are_refused(copied, monkeypatch):
     (copied.data / VAL).write_text(json.dumps(questions))
     with pytest.raises(RunError, match=r"other inputs \(val_balanced questions\)"):
         run_study(copied)
-    monkeypatch.setattr(cells, "_BY_CONTENT", 0)
+
+
+def test_predictions_that_do_not_earn_the_recorded_score_are_refused(copied):
+    (copied.out / "none-mac-seed0/val_predictions.json").write_text(
+        '[{"questionId": "1", "prediction": "no"}]'
+    )
     with pytest.raises(RunError, match="does not score on this val_balanced what its run recorded"):
         run_study(copied)
-
-
-def test_large_files_that_may_only_be_copies_are_accepted_and_named(copied, monkeypatch):
-    monkeypatch.setattr(cells, "_BY_CONTENT", 0)
-    with (copied.data / VAL).open("a") as file:
-        file.write("\n")
-
-    assert "val_balanced questions" in found(run_study(copied))[0]["notes"][0]
 
 
 def test_a_bad_file_stops_the_study(copied):
@@ -190,8 +187,8 @@ def test_a_folder_in_use_or_of_something_else_is_refused(done, tmp_path):
     [
         ("--seeds 1 1", 1, "--seeds repeats"),
         ("--seeds", 1, "--seeds needs"),
-        ("--jobs 0", 1, "--jobs must be"),
-        ("--thresholds nan", 1, "--thresholds are counts"),
+        ("--jobs 0", 1, "--jobs cannot be 0"),
+        ("--thresholds nan", 1, "--thresholds cannot be"),
         ("--thresholds 2 --reasoners graph", 1, "needs mac or msca"),
         ("--regions gqa", 1, "no object features"),
         ("--val nowhere", 1, "nowhere"),
@@ -200,12 +197,12 @@ def test_a_folder_in_use_or_of_something_else_is_refused(done, tmp_path):
     ],
 )
 def test_mistakes_are_refused_before_a_folder_is_made(
-    done, tmp_path, monkeypatch, arguments, processes, message
+    refused, done, tmp_path, monkeypatch, arguments, processes, message
 ):
     monkeypatch.setenv("WORLD_SIZE", str(processes))
     places = "--data", str(done.data), "--cache", str(done.cache), "--out", str(tmp_path / "out")
 
-    with pytest.raises(SystemExit, match=message):
+    with refused(message):
         main(["study", *places, *arguments.split()])
     assert not (tmp_path / "out").exists()
 

@@ -77,7 +77,7 @@ def test_jobs_train_the_same_models_as_one_process(study, tmp_path):
     ("stop", "said"),
     [
         (signal.SIGKILL, ""),
-        (signal.SIGINT, "gqa: interrupted; the same command goes on from what was saved\n"),
+        (signal.SIGINT, "gqa: interrupted\n"),
     ],
 )
 def test_workers_end_with_their_study(endless, stop, said):
@@ -96,10 +96,10 @@ def test_a_dead_worker_stops_the_study_with_advice(endless):
     os.kill(int(workers[0]), signal.SIGKILL)
 
     assert "died; if memory ran out, repeat with --jobs 1" in process.communicate(timeout=60)[1]
-    assert process.returncode == 1
+    assert process.returncode == 2
     assert_resumable(cells)
 
 
 def test_a_cells_error_reaches_the_caller(study):
     with pytest.raises(RunError, match="stopped being finite"):
-        run_study(replace(study, jobs=2, rate=1e30))
+        run_study(replace(study, jobs=2, learning_rate=1e30))

@@ -3,9 +3,9 @@
 import pytest
 from gqa_challenge import Study
 from gqa_challenge.study.claim import PAPER, find_gaps, judge
-from gqa_challenge.study.exam import Exam
-from gqa_challenge.study.findings import Gap
-from gqa_challenge.study.grid import Setting, cell_flags, settings
+from gqa_challenge.study.evaluator import SplitEvaluator
+from gqa_challenge.study.grid import Setting, run_flags, settings
+from gqa_challenge.study.results import Gap
 from gqa_data import DataFolder, Question
 
 PUBLISHED = {setting: val for setting, (val, _) in PAPER.items()}
@@ -61,7 +61,7 @@ def test_seeds_are_averaged_and_do_not_count_as_more_images():
     questions = [
         Question(id=str(n), image_id=str(n // 2), question="?", answer="a") for n in range(40)
     ]
-    exam, half, right = Exam("val", questions), ["a"] * 20 + ["b"] * 20, ["a"] * 40
+    exam, half, right = SplitEvaluator("val", questions), ["a"] * 20 + ["b"] * 20, ["a"] * 40
 
     mixed = exam.score([half, right])
 
@@ -85,7 +85,7 @@ def test_seeds_are_averaged_and_do_not_count_as_more_images():
 def test_flags_go_only_to_the_cells_that_they_apply_to(world, tmp_path, setting, regions, expected):
     flags = Study(threshold=3, regions=regions, detector="detectron2")
 
-    cell = cell_flags(setting, 0, flags, DataFolder(world), tmp_path, testdev=True)
+    cell = run_flags(setting, 0, flags, DataFolder(world), tmp_path, testdev=True)
 
     assert (cell.threshold, cell.regions, cell.detector) == expected
 

@@ -6,9 +6,18 @@ import shutil
 import gqa_eval
 import pytest
 import torch
-from gqa_challenge import Predict, Run, RunError, Vote, predict, submit
+from gqa_challenge import (
+    DetectionOptions,
+    ModelOptions,
+    Predict,
+    Run,
+    RunError,
+    Vote,
+    predict,
+    submit,
+)
 from gqa_challenge.cli import main
-from gqa_data import DataFolder, read_predictions
+from gqa_data import DataError, DataFolder, read_predictions
 from safetensors.numpy import load_file
 
 
@@ -50,7 +59,7 @@ def test_a_val_question_has_one_answer_by_either_split(flags, own_world, tmp_pat
     run = submit(flags(data=own_world, out=tmp_path / "run", knowledge="statistical", test=None))
 
     val, whole = (read_predictions(run / f) for f in ("val_predictions.json", "submission.json"))
-    assert Run.load(run).plan.sight.counted == counted
+    assert Run.load(run).plan.input.counted == counted
     assert len(set(val.values())) > 1
     assert val == {number: whole[number] for number in val}
 
@@ -114,7 +123,7 @@ def test_a_file_of_questions_needs_context_of_the_kind_trained_on(trained, world
     predict(Predict(out=tmp_path / "a.json", context=folder / "val_all_questions.json", **asked))
 
     assert (tmp_path / "a.json").read_bytes() == (run / "submission.json").read_bytes()
-    with pytest.raises(RunError, match="is an input"):
+    with pytest.raises(DataError, match="never replaced"):
         predict(Predict(out=run / "submission.json", **asked))
 
 
@@ -131,7 +140,17 @@ def test_attentions_can_be_scored_for_grounding(trained, world, cache, tmp_path,
     scores = gqa_eval.score(
         data.question_files("val_balanced"), out, scene_graphs=graphs, attentions=looked
     )
-    assert 0 < scores.to_dict()["grounding"] < 100
+    # The same attention, given to questions about other images, must lie less on their objects.
+    records = json.loads(looked.read_text())
+    maps = [record["attention"] for record in records]
+    half = len(maps) // 2
+    for record, other in zip(records, maps[half:] + maps[:half], strict=True):
+        record["attention"] = other
+    looked.write_text(json.dumps(records))
+    shuffled = gqa_eval.score(
+        data.question_files("val_balanced"), out, scene_graphs=graphs, attentions=looked
+    )
+    assert scores.to_dict()["grounding"] > 1.5 * shuffled.to_dict()["grounding"]
 
 
 def test_glove_sets_the_width_and_the_starting_vectors(flags, tmp_path):
@@ -179,7 +198,7 @@ def test_the_command_names_its_folder_and_labels_toy_scores(
         json.loads((run / "metrics.json").read_text())["accuracy"],
     )
     assert f"Toy score   {accuracy:.2f}% on val_balanced" in said
-    assert "expect about" in said
+    assert "Expect about" in said
     assert "fit to upload" not in said
 
 
@@ -193,13 +212,20 @@ def test_the_command_names_its_folder_and_labels_toy_scores(
         ({"knowledge": "statistical", "reasoner": "graph"}, "reads a scene graph"),
         ({"knowledge": "regions", "regions": "off"}, "needs region features"),
         ({"threshold": 3}, "statistical only"),
-        ({"epochs": 0}, "--epochs must be above 0"),
+        ({"epochs": 0}, "--epochs cannot be 0"),
+        ({"knowledge": "ground_truth"}, "no knowledge 'ground_truth'; choose from"),
+        ({"regions": "own"}, "--regions cannot be 'own'"),
+        ({"model": ModelOptions(dropout=1.5)}, "--model.dropout cannot be 1.5"),
+        ({"model": ModelOptions(residual=True)}, "--model.residual has no effect"),
+        ({"model": ModelOptions(dim=30), "reasoner": "graph"}, "no multiple of --model.heads"),
+        ({"detection": DetectionOptions(folds=1)}, "folds"),
+        ({"detection": DetectionOptions(folds=3), "knowledge": "none"}, "trains detectors"),
         ({"device": "tpu"}, "use cpu, cuda"),
     ],
     ids=str,
 )
 def test_settings_that_cannot_work_are_refused(flags, tmp_path, changes, message):
-    with pytest.raises(RunError, match=message):
+    with pytest.raises(ValueError, match=message):
         submit(flags(out=tmp_path / "run", **changes))
     assert not (tmp_path / "run/run.json").exists()
 

@@ -12,10 +12,12 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from gqa_challenge import Run, RunError, checkpoint, submit, train
+from gqa_challenge import Run, RunError, submit
 from gqa_challenge.cli import main
-from gqa_challenge.model import Model
+from gqa_challenge.engine import trainer
+from gqa_challenge.models.model import Model
 from gqa_data import open_artifact, read_predictions, save_artifact
+from gqa_engine import checkpoint
 
 LONG = {"knowledge": "ground-truth", "regions": "off", "epochs": 4, "batch_size": 16}
 
@@ -40,7 +42,7 @@ def assert_same_run(first, second):
 def test_a_killed_run_resumes_to_the_same_end(flags, trained, tmp_path):
     out, cache = tmp_path / "run", tmp_path / "cache"
     given = flags(out=out, cache=cache, **LONG)
-    moments = [lambda: any(cache.glob("*/lock")), (out / "checkpoint.safetensors").exists]
+    moments = [lambda: any(cache.glob("locks/*")), (out / "checkpoint.safetensors").exists]
     for reached in moments:
         child = subprocess.Popen([sys.executable, "-m", "gqa_challenge", *arguments(given)])
         while not reached():
@@ -58,7 +60,9 @@ def test_a_killed_run_resumes_to_the_same_end(flags, trained, tmp_path):
     assert_same_run(submit(given), trained(**LONG))
 
 
-def test_a_full_disk_in_mid_epoch_costs_only_the_last_steps(flags, trained, tmp_path, monkeypatch):
+def test_a_full_disk_in_mid_epoch_costs_only_the_last_steps(
+    refused, flags, trained, tmp_path, monkeypatch
+):
     given, saves = flags(out=tmp_path, **LONG), []
 
     def filling(path, *rest):
@@ -68,11 +72,11 @@ def test_a_full_disk_in_mid_epoch_costs_only_the_last_steps(flags, trained, tmp_
         save_artifact(path, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(train, "_SAVE_EVERY", 0)
+        patch.setattr(trainer, "_SAVE_EVERY", 0)
         patch.setattr(checkpoint, "save_artifact", filling)
-        with pytest.raises(SystemExit, match=r"No space left on device.*checkpoint"):
+        with refused(r"No space left on device.*checkpoint"):
             main(arguments(given))
-    kept = open_artifact(tmp_path / "checkpoint.safetensors", "gqa-checkpoint", 1).meta
+    kept = open_artifact(tmp_path / "checkpoint.safetensors", "gqa-checkpoint", 2).meta
     assert kept["epoch_loss"] > 0
 
     assert_same_run(submit(given), trained(**LONG))
@@ -192,22 +196,18 @@ SHARD, GRAPHS = "objects/gqa_objects_0.h5", "sceneGraphs/val_sceneGraphs.json"
         (INFO, in_json(overcount), "objectsNum"),
     ],
 )
-def test_bad_data_gets_one_line_before_training(flags, own_world, tmp_path, file, damage, message):
+def test_bad_data_gets_one_line_before_training(
+    refused, flags, own_world, tmp_path, file, damage, message
+):
     damage(own_world / file)
-    with pytest.raises(SystemExit, match=message) as stopped:
+    with refused(message):
         main(arguments(flags(data=own_world, out=tmp_path / "run", knowledge="ground-truth")))
-    assert "\n" not in stopped.value.code
     assert not (tmp_path / "run/run.json").exists()
 
 
 def test_a_missing_last_shard_of_counted_questions_is_noticed(flags, own_world, tmp_path):
-    last = own_world / "questions/train_all_questions/train_all_questions_9.json"
-    image = next(iter(json.loads(last.read_text()).values()))["imageId"]
-    last.unlink()
-    for shard in last.parent.iterdir():
-        kept = {k: q for k, q in json.loads(shard.read_text()).items() if q["imageId"] != image}
-        shard.write_text(json.dumps(kept))
-    with pytest.raises(RunError, match="train_all has no question about"):
+    (own_world / "questions/train_all_questions/train_all_questions_9.json").unlink()
+    with pytest.raises(ValueError, match="shard"):
         submit(flags(data=own_world, out=tmp_path / "run", knowledge="statistical"))
 
 
@@ -216,17 +216,17 @@ def test_overlapping_training_splits_are_refused(flags, tmp_path):
         submit(flags(out=tmp_path, train=("train_balanced", "train_all")))
 
 
-def test_features_of_another_width_are_refused(trained, own_world, tmp_path):
+def test_features_of_another_width_are_refused(refused, trained, own_world, tmp_path):
     for shard in (own_world / "objects").glob("*.h5"):
         with h5py.File(shard, "r+") as file:
             narrow = file.pop("features")[..., :8]
             file["features"] = narrow
     asked = f"--data={own_world}", "--split=val_balanced", f"--out={tmp_path / 'out.json'}"
-    with pytest.raises(SystemExit, match="are 8 wide"):
+    with refused("are 8 wide"):
         main(["predict", str(trained(knowledge="regions")), *asked, f"--cache={tmp_path}"])
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_saves_nothing(flags, tmp_path):
     with pytest.raises(RunError, match="stopped being finite"):
-        submit(flags(out=tmp_path, knowledge="none", rate=1e30))
+        submit(flags(out=tmp_path, knowledge="none", learning_rate=1e30))
     assert not list(tmp_path.glob("*.safetensors"))

@@ -1,32 +1,9 @@
-"""Late fusion, training, prediction and the paper's study, as a library."""
+"""Late fusion, training, prediction and the paper's study, as a library.
 
-from gqa_challenge.answer import Predict, predict
-from gqa_challenge.ask import Asker, Reply, Scene, draw_attention
-from gqa_challenge.batch import Rows
-from gqa_challenge.errors import RunError
-from gqa_challenge.pipeline import submit
-from gqa_challenge.reasoner import Blueprint, Questions, Reasoner, Scenes, Vote
-from gqa_challenge.run import Run
-from gqa_challenge.settings import Submit
-from gqa_challenge.study import Study, run_study
+The public names are listed in `__init__.pyi`. Each is imported on first use, so that `gqa --help`
+does not wait for torch.
+"""
 
-__all__ = [
-    "Asker",
-    "Blueprint",
-    "Predict",
-    "Questions",
-    "Reasoner",
-    "Reply",
-    "Rows",
-    "Run",
-    "RunError",
-    "Scene",
-    "Scenes",
-    "Study",
-    "Submit",
-    "Vote",
-    "draw_attention",
-    "predict",
-    "run_study",
-    "submit",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,80 +1,88 @@
 """Puts one question to a run, by the same path that predicts a whole split."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gqa_data import MAX_QUESTION_CHARS, Example, SceneGraph, read_photo
+from gqa_data import (
+    MAX_QUESTION_CHARS,
+    DataError,
+    Example,
+    SceneGraph,
+    read_photo,
+    read_scene_graph,
+)
 from gqa_knowledge import RegionStore, write_regions
 from gqa_vocab import is_word, tokenize
 from torch import Tensor
 
-from gqa_challenge.ask.gallery import Gallery
-from gqa_challenge.ask.graph_file import read_graph
 from gqa_challenge.ask.reply import Answer, Branch, Reply, Row
-from gqa_challenge.ask.rules import require_graphs, require_photos
-from gqa_challenge.ask.scene import Scene, knowledge_of
-from gqa_challenge.batch import REGIONS
-from gqa_challenge.cache import Cache, default_cache
-from gqa_challenge.dataset import Dataset
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.data.dataset import REGIONS, Dataset
+from gqa_challenge.data.images import Images, InputConfig, Scene
+from gqa_challenge.data.knowledge import KNOWLEDGE, describe, graph_scene
+from gqa_challenge.data.questions import QuestionTable
+from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.errors import RunError
-from gqa_challenge.predictor import Predictor
-from gqa_challenge.questions import QuestionTable
-from gqa_challenge.run import Run
+from gqa_challenge.run.run import Run
 
 
 class Asker:
     """`photo`, `graph` and `image` each give a scene, and `ask` answers a question about it."""
 
     def __init__(self, run: Run, cache: Path | None = None) -> None:
-        self.run, self.cache = run, Cache(cache or default_cache())
+        self.run, self.cache = run, Cache(cache)
         self._predictor = Predictor(run.model, run.hardware)
 
     def photo(self, path: Path | str) -> Scene:
-        """A photo of your own, turned upright and read by the run's Detectron2 detector."""
-        require_photos(self.run)
-        path, sight = Path(path), self.run.plan.sight
-        pixels = read_photo(path, upright=True)
-        assert self.run.detectors is not None
-        found = self.run.detectors.detect_photo(pixels)
-        graph = found.graph if sight.knowledge == "detected" else None
-        knowledge = knowledge_of(self.run, path.name, graph) if graph else None
-        regions = found.regions if sight.regions == "detector" else None
-        return Scene(path.name, knowledge, regions, graph, path, upright=True)
+        """A photo of your own, turned upright and read by the run's detectors."""
+        path, images = Path(path), self.run.images(None, self.cache)
+        if not reads_photos(images.config):
+            raise self._refusal("a new photo", "--detector detectron2 --regions detector")
+        assert images.detectors is not None
+        found = images.detectors.detect_photo(read_photo(path, upright=True))
+        scene = Scene(path.name)
+        if KNOWLEDGE[images.config.knowledge].uses_detector:
+            scene = graph_scene(images, path.name, found.graph)
+        regions = found.regions if images.config.regions == "detector" else None
+        return replace(scene, regions=regions, photo=path, upright=True)
 
     def graph(self, graph: SceneGraph | Path | str, image_id: str | None = None) -> Scene:
         """A scene graph, or a file of one. `image_id` chooses from a file of several."""
-        require_graphs(self.run)
+        if not reads_graphs(self.run.plan.input):
+            raise self._refusal("a scene graph", "--regions off and knowledge from scene graphs")
         if not isinstance(graph, SceneGraph):
-            image_id, graph = read_graph(Path(graph), image_id)
-        image_id = image_id or "graph"
-        return Scene(image_id, knowledge_of(self.run, image_id, graph), graph=graph)
+            image_id, graph = image_id or Path(graph).name, read_scene_graph(graph, image_id)
+        return graph_scene(self.run.images(None, self.cache), image_id or "graph", graph)
 
     def image(
         self, image_id: str, data: Path | str | None = None, split: str | None = None
     ) -> Scene:
-        """An image of a data folder: by default of the run's own folder and splits."""
-        plan, folder = self.run.plan, self.run.data(Path(data) if data else None, self.cache)
-        own = dict.fromkeys([plan.val, plan.test, *plan.train])
-        splits = [split] if split else list(filter(folder.has_split, own)) or [plan.val]
-        return Gallery(self.run, folder, self.cache, splits).scene(image_id)
+        """An image of a data folder, which is the run's own by default."""
+        images, plan = self.run.images(data, self.cache), self.run.plan
+        balanced = [name for name in images.data.splits() if name.endswith("_balanced")]
+        usual = dict.fromkeys([plan.val, *plan.train, *balanced, plan.test])
+        splits = [split] if split else list(filter(images.data.has_split, usual)) or [plan.val]
+        return load_scene(images, splits, image_id)
 
     def ask(self, scene: Scene, question: str, top: int = 5) -> Reply:
-        """The `top` best answers, with every branch's vote and attention."""
+        """The `top` best answers, with every branch's logits and attention."""
         words = question_words(question)
         if top < 1:
             raise RunError(f"--top must be 1 or more, not {top}")
         plan, model, lexicon = self.run.plan, self.run.model, self.run.lexicon
         table = QuestionTable.of([Example("asked", scene.image_id, question)])
+        lexicon.require_known(table, "the question")
         with self._region_store(scene) as regions:
             data = Dataset(table, lexicon, scene.knowledge, regions)
             if set(data.counts) != set(model.blueprint.streams):
                 raise RunError(f"the scene was made for another run than {self.run.folder}")
-            [(_, verdict)] = self._predictor.verdicts(data, attend=True)
+            [(_, output)] = self._predictor.outputs(data, attend=True)
             streams = _streams(data, scene)
 
-        logits = verdict.logits[0].float().cpu()
+        logits = output.logits[0].float().cpu()
         best = logits.argsort(descending=True, stable=True)[:top].tolist()
         probabilities, priors = model.probabilities(logits).tolist(), model.bias.tolist()
         branches = {
@@ -83,7 +91,7 @@ class Asker:
                 _steps(vote.word_attention, len(words)),
                 _steps(vote.row_attention, len(streams.get(name, ()))),
             )
-            for name, vote in verdict.votes.items()
+            for name, vote in output.votes.items()
         }
         labels = [label for rows in streams.values() for row in rows for label in row.labels]
         return Reply(
@@ -103,6 +111,19 @@ class Asker:
         known = self.run.lexicon.word_ids
         return [phrase for phrase in dict.fromkeys(phrases) if not known(tokenize(phrase)).all()]
 
+    def _refusal(self, what: str, needs: str) -> RunError:
+        config = self.run.plan.input
+        ways = {
+            "a photo": reads_photos(config),
+            "--scene-graph FILE": reads_graphs(config),
+            "an image id of its data folder": True,
+        }
+        return RunError(
+            f"{self.run.folder} cannot read {what}: it was trained with {describe(config)}. "
+            f"Give it {' or '.join(way for way, works in ways.items() if works)}, "
+            f"or train a run with {needs}"
+        )
+
     @contextmanager
     def _region_store(self, scene: Scene) -> Iterator[RegionStore | None]:
         """Stored as in training, and so rounded alike; nothing of a user's photo is kept."""
@@ -116,9 +137,36 @@ class Asker:
                 f"image {scene.image_id!r} has features {features.shape[1]} wide, and "
                 f"{self.run.folder} was trained on {shape.features}; give it its own data folder"
             )
+        if statistics := self.run.images(None, self.cache).feature_statistics:
+            statistics.check(scene.image_id, features)
         with TemporaryDirectory() as scratch:
             write_regions(Path(scratch, REGIONS), [(scene.image_id, scene.regions)])
             yield RegionStore(Path(scratch, REGIONS))
+
+
+def reads_photos(config: InputConfig) -> bool:
+    """All that the run knows of an image comes from its own detector of photos."""
+    source = KNOWLEDGE[config.knowledge]
+    sees_alone = source.uses_detector or source.regions == "required"
+    return sees_alone and config.needs("photos") and not config.needs("features")
+
+
+def reads_graphs(config: InputConfig) -> bool:
+    return config.regions == "off" and KNOWLEDGE[config.knowledge].has_graphs
+
+
+def load_scene(images: Images, splits: Sequence[str], image_id: str) -> Scene:
+    """An image of the data folder, as the run saw it. Detectors read that one image alone."""
+    images.check()
+    scene = KNOWLEDGE[images.config.knowledge].scene(images, splits, image_id)
+    regions, photo = None, None
+    if images.config.regions == "gqa":
+        regions = images.provided_regions(image_id)
+    elif images.detectors and images.config.regions == "detector":
+        regions = scene.regions or next(images.detectors.detect(images.data, [image_id])).regions
+    with suppress(DataError):  # most runs need no photo, so a folder may have few or none
+        photo = images.data.photo(image_id)
+    return replace(scene, regions=regions, photo=photo)
 
 
 def question_words(question: str) -> list[str]:

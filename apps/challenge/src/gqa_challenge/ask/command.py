@@ -1,61 +1,39 @@
 """`gqa ask`."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
-from gqa_data import atomic_path
-from tyro.conf import Positional, arg
+from gqa_data import atomic_path, check_outputs
 
 from gqa_challenge.ask.asker import Asker, question_words
 from gqa_challenge.ask.picture import draw_attention
 from gqa_challenge.ask.reply import Reply
-from gqa_challenge.ask.scene import Scene
+from gqa_challenge.config.flags import Ask
+from gqa_challenge.config.options import checked
+from gqa_challenge.data.images import Scene
 from gqa_challenge.errors import RunError
-from gqa_challenge.run import Run
-from gqa_challenge.settings import Place
+from gqa_challenge.run.job import choose_hardware
+from gqa_challenge.run.run import Run
 
 _FORMS = 'RUN PHOTO "QUESTION", RUN IMAGE_ID "QUESTION" or RUN --scene-graph FILE "QUESTION"'
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ask(Place):
-    """Answer a question about a photo, a scene graph or an image of the data folder."""
-
-    run: Annotated[Positional[Path], arg(metavar="RUN")]
-    """The folder that `gqa submit` wrote."""
-    subject: Annotated[Positional[str], arg(metavar="PHOTO|IMAGE_ID")]
-    """A photo's file, or an image id. Leave it out for a --scene-graph file of one graph."""
-    question: Annotated[Positional[tuple[str, ...]], arg(metavar="QUESTION")] = ()
-    """In quotes."""
-    scene_graph: Path | None = None
-    """One graph, or GQA's file of graphs with an image id, in place of a photo."""
-    data: Path | None = None
-    """The data folder of an image id. Default: the one the run was trained from."""
-    split: str | None = None
-    """The split of an image id, such as testdev_balanced. Default: the run's splits."""
-    top: int = 5
-    """How many answers to give."""
-    json: bool = False
-    """Print the answers, the knowledge rows, and every branch's vote and attention as JSON."""
-    picture: Path | None = None
-    """Also draw what each step attended to, as a .png file."""
-
-
 def ask(flags: Ask) -> None:
+    flags = checked(Ask, flags)
     *subjects, question = flags.subject, *flags.question
     if len(subjects) > 1 or not (subjects or flags.scene_graph):
         raise RunError(f"give {_FORMS}, with the question in quotes")
     if flags.picture and flags.picture.suffix.lower() != ".png":
         raise RunError(f"{flags.picture}: the picture is a PNG, so end its name in .png")
     question_words(question)
-    asker = Asker(Run.load(flags.run, flags.hardware()), flags.cache)
+    run = Run.load(flags.run, choose_hardware(flags))
+    if flags.picture:
+        inputs = [*filter(_names_file, subjects), flags.scene_graph, *run.inputs(flags.data)]
+        check_outputs([flags.picture], inputs, overwrite=flags.overwrite)
+    asker = Asker(run, flags.cache)
     scene = _scene(flags, asker, subjects[0] if subjects else None)
     reply = asker.ask(scene, question, flags.top)
     if flags.picture:
-        if scene.photo and flags.picture.exists() and flags.picture.samefile(scene.photo):
-            raise RunError(f"{flags.picture} is the photo itself; give --picture another name")
         with atomic_path(flags.picture) as temporary:
             draw_attention(scene, reply).save(temporary)
     print(msgspec.json.encode(reply).decode() if flags.json else _text(reply, scene))

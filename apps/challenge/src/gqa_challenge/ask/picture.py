@@ -1,14 +1,16 @@
 """Draws what each step attended to: a line of panels for each branch, a panel for each step."""
 
 import textwrap
-import unicodedata
 from collections import defaultdict
+from functools import cache
+from pathlib import Path
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gqa_challenge.ask.reply import Branch, Reply, Row
-from gqa_challenge.ask.scene import Scene
+from gqa_challenge.data.images import Scene
 
 _SIDE, _GAP, _LINE, _HEAD = 320, 16, 19, 76
 _SHOWN = 3  # words and rows named under a panel
@@ -24,15 +26,15 @@ def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
     picture = Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(picture)
 
-    def write(text: str, x: int, y: int, room: int, size: int = 14, color: str = _INK) -> None:
-        font, text = ImageFont.load_default(size), _unaccented(text)[:200]
+    def write(text: str, x: int, y: int, room: int, size: int = 13, color: str = _INK) -> None:
+        font, text = _font(size), " ".join(text.split())[:200]
         while font.getlength(text) > room:
             text = text[:-4] + "..."
         draw.text((x, y), text, color, font)
 
     best, whole = reply.answers[0], picture.width - 2 * _GAP
-    verdict = f"{best.text} ({best.probability:.0%})"
-    write(f"{textwrap.shorten(reply.question, 110)}  {verdict}", _GAP, 12, whole, 18)
+    answer = f"{best.text} ({best.probability:.0%})"
+    write(f"{textwrap.shorten(reply.question, 110)}  {answer}", _GAP, 12, whole, 18)
     write(("Toy world: " if reply.toy else "") + reply.setting, _GAP, 40, whole, color=_GREY)
     for line, (name, branch) in enumerate(reply.branches.items()):
         rows = reply.streams.get(name, [])
@@ -46,10 +48,10 @@ def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
     return picture
 
 
-def _unaccented(text: str) -> str:
-    """Pillow's own font has no accented letters."""
-    letters = unicodedata.normalize("NFD", " ".join(text.split()))
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """DejaVu Sans, which comes with Matplotlib."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
 def _canvas(scene: Scene) -> Image.Image:
@@ -60,8 +62,9 @@ def _canvas(scene: Scene) -> Image.Image:
     if pixels is not None:
         return Image.fromarray(pixels).resize(size)
     canvas = Image.new("RGB", size, _BLANK)
-    for thing in scene.graph.objects.values() if scene.graph else ():
-        corners = thing.x, thing.y, thing.x + max(thing.w, 0), thing.y + max(thing.h, 0)
+    for item in scene.graph.objects.values() if scene.graph else ():
+        x1, y1, x2, y2 = item.xyxy
+        corners = x1, y1, max(x1, x2), max(y1, y2)
         ImageDraw.Draw(canvas).rectangle([scale * edge for edge in corners], outline=_GREY)
     return canvas
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Answer:
     text: str
     probability: float  # with the sigmoid loss each answer's own, so they need not sum to 1
-    prior: float  # the logit that this answer gets before any branch votes
+    prior: float  # the logit that this answer gets before the branches' logits are added
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Branch:
-    """One vote. Attention is a list of steps, empty where the reasoner gives none."""
+    """One branch's output. Attention is a list of steps, empty where the reasoner gives none."""
 
     logits: list[float]  # its share of the logit of each of `Reply.answers`
     word_attention: list[list[float]]  # over `Reply.words`

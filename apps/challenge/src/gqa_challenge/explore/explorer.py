@@ -2,17 +2,19 @@
 
 import io
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 
 from gqa_data import SceneGraph, read_photo, read_predictions, read_questions, read_scene_graphs
 from PIL import Image
 
-from gqa_challenge.ask import Asker, Gallery, Reply
+from gqa_challenge.ask.asker import Asker, load_scene
+from gqa_challenge.ask.reply import Reply
+from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.errors import RunError
 from gqa_challenge.explore.catalog import Catalog
-from gqa_challenge.manifest import VAL_PREDICTIONS, Result
+from gqa_challenge.run.manifest import VAL_PREDICTIONS, Result
 
 _SCENES_KEPT = 32
 _BLANK_SIZE = 4, 3
@@ -29,7 +31,7 @@ class Overview:
 
 
 @dataclass(frozen=True)
-class Thing:
+class ObjectBox:
     name: str
     box: list[float]  # x1, y1, x2, y2 within [0, 1]
 
@@ -39,7 +41,7 @@ class View:
     reply: Reply
     has_photo: bool
     size: tuple[int, int]  # of the canvas, where there is no photo
-    things: list[Thing]
+    things: list[ObjectBox]
     things_are: str
 
 
@@ -48,18 +50,18 @@ class Explorer:
         run, split = asker.run, asker.run.plan.val
         if not run.manifest.finished:
             raise RunError(f"{run.folder} has no scores yet; repeat its `gqa submit` to finish it")
-        folder = run.data(data, asker.cache)
+        images = run.images(data, asker.cache)
+        self._data = folder = images.data
         predictions = read_predictions(run.folder / VAL_PREDICTIONS)
         self.catalog = Catalog(read_questions(folder.question_files(split)), predictions)
         name, score = run.folder.resolve().name, run.manifest.results[split]
         self.overview = Overview(
             name, str(run.plan), run.plan.toy, split, score, self.catalog.types()
         )
-        self._asker, self._detected = asker, run.plan.sight.knowledge == "detected"
+        self._asker, self._detected = asker, KNOWLEDGE[run.plan.input.knowledge].uses_detector
         graphs = None if self._detected else folder.scene_graphs_file(split)
         self._annotated = read_scene_graphs(graphs) if graphs else {}
-        self._gallery = Gallery(run, folder, asker.cache, [split], self._annotated)
-        self._scene = lru_cache(_SCENES_KEPT)(self._gallery.scene)
+        self._scene = lru_cache(_SCENES_KEPT)(partial(load_scene, images, [split]))
         self._lock = Lock()  # requests come on several threads, and share one model
 
     def view(self, image_id: str, question: str) -> View:
@@ -78,7 +80,7 @@ class Explorer:
     def photo(self, image_id: str) -> bytes:
         """Encoded afresh: a browser would obey the file's EXIF rotation, and the boxes do not."""
         self._require_listed(image_id)
-        pixels, jpeg = read_photo(self._gallery.data.photo(image_id), upright=False), io.BytesIO()
+        pixels, jpeg = read_photo(self._data.photo(image_id), upright=False), io.BytesIO()
         Image.fromarray(pixels).save(jpeg, "JPEG", quality=95, subsampling=0)
         return jpeg.getvalue()
 
@@ -87,9 +89,9 @@ class Explorer:
             raise RunError(f"{self.overview.split} has no image {image_id[:80]!r}")
 
 
-def _things(graph: SceneGraph) -> list[Thing]:
+def _things(graph: SceneGraph) -> list[ObjectBox]:
     def box(*corners: float) -> list[float]:
         extent = graph.width, graph.height, graph.width, graph.height
         return [min(max(edge / side, 0), 1) for edge, side in zip(corners, extent, strict=True)]
 
-    return [Thing(t.name, box(t.x, t.y, t.x + t.w, t.y + t.h)) for t in graph.objects.values()]
+    return [ObjectBox(t.name, box(*t.xyxy)) for t in graph.objects.values()]

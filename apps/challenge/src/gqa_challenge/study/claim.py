@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from itertools import combinations
 
-from gqa_challenge.recipe import ReasonerName
-from gqa_challenge.study.findings import Gap, Gaps, Interval, Verdict
-from gqa_challenge.study.grid import NAMES, SOURCES, Setting
+from gqa_challenge.models.model import REASONERS
+from gqa_challenge.study.grid import PAPER_SOURCES, Setting
+from gqa_challenge.study.results import Gap, Gaps, Interval, Verdict
 
-LATE_FUSION: tuple[ReasonerName, ...] = ("mac", "msca")
-NEEDED = [Setting(source, reasoner) for source in SOURCES for reasoner in LATE_FUSION]
+LATE_FUSION = ("mac", "msca")
+NEEDED = [Setting(source, reasoner) for source in PAPER_SOURCES for reasoner in LATE_FUSION]
 
 # Table 1 of Geng et al., "2nd Place Solution to the GQA Challenge 2019": val and test accuracy.
 PAPER = {
@@ -29,11 +29,11 @@ def find_gaps(finished: Collection[Setting], gap: Callable[[Setting, Setting], G
     return Gaps(
         knowledge=measured(
             (Setting(better, reasoner), Setting(worse, reasoner))
-            for worse, better in combinations(SOURCES, 2)
+            for worse, better in combinations(PAPER_SOURCES, 2)
             for reasoner in LATE_FUSION
         ),
-        reasoner=measured((Setting(s, "mac"), Setting(s, "msca")) for s in SOURCES),
-        graph=measured((Setting(s, "graph"), Setting(s, "mac")) for s in SOURCES),
+        reasoner=measured((Setting(s, "mac"), Setting(s, "msca")) for s in PAPER_SOURCES),
+        graph=measured((Setting(s, "graph"), Setting(s, "mac")) for s in PAPER_SOURCES),
     )
 
 
@@ -47,7 +47,9 @@ def judge(finished: Collection[Setting], gaps: Gaps, toy: bool) -> Verdict:
     reasoning = [_size(gap.interval) for gap in gaps.reasoner]
     figures = (
         "Ground truth in place of detections changes accuracy by "
-        + " and ".join(f"{g.difference:+.1f} points with {NAMES[g.first.reasoner]}" for g in seeing)
+        + " and ".join(
+            f"{g.difference:+.1f} points with {REASONERS[g.first.reasoner].title}" for g in seeing
+        )
         + f"; the reasoners differ by at most {max(abs(g.difference) for g in gaps.reasoner):.1f}."
     )
     if toy:
@@ -63,8 +65,8 @@ def judge(finished: Collection[Setting], gaps: Gaps, toy: bool) -> Verdict:
 def name_rows(missing: Collection[Setting]) -> str:
     """Such as "detected, statistical (MS-CA)"."""
     names = []
-    for source in SOURCES:
-        reasoners = [NAMES[s.reasoner] for s in missing if s.knowledge == source]
+    for source in PAPER_SOURCES:
+        reasoners = [REASONERS[s.reasoner].title for s in missing if s.knowledge == source]
         if reasoners:
             names.append(f"{source} ({reasoners[0]})" if len(reasoners) == 1 else source)
     return f"the {', '.join(names)} row{'s' * (len(names) > 1)}"

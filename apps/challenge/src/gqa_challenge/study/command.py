@@ -1,99 +1,121 @@
-"""`gqa study`: checks every cell, trains those that are missing, and reports."""
+"""`gqa study`: checks every run, trains those that are missing, and reports."""
 
+import logging
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from gqa_data import DataFolder
-from gqa_detect import require_detectron2
+from gqa_data import DataFolder, log_to_stdout
+from gqa_engine import get_world_size
 from gqa_toy import is_toy
 
-from gqa_challenge.cache import Cache, default_cache
+from gqa_challenge.commands.submit import submit
+from gqa_challenge.config.flags import Study
+from gqa_challenge.config.options import checked, flatten
+from gqa_challenge.config.recipe import Preset
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.data.images import open_data
+from gqa_challenge.data.questions import TESTDEV, question_table
 from gqa_challenge.errors import RunError
-from gqa_challenge.manifest import MANIFEST, earlier_run, exclusive
-from gqa_challenge.pipeline import submit
-from gqa_challenge.plan import make_plan, open_data
-from gqa_challenge.questions import question_table
-from gqa_challenge.recipe import Preset
-from gqa_challenge.study.cells import Cell
+from gqa_challenge.run.job import Job, choose_hardware, default_folder, usual_preset
+from gqa_challenge.run.manifest import MANIFEST, exclusive, stored_run
+from gqa_challenge.study import grid
 from gqa_challenge.study.claim import find_gaps, judge
-from gqa_challenge.study.crew import train_together
-from gqa_challenge.study.exam import Exam
-from gqa_challenge.study.findings import Findings, Row
-from gqa_challenge.study.flags import Study
-from gqa_challenge.study.grid import BASELINES, TESTDEV, Setting, cell_flags, lacking, settings
+from gqa_challenge.study.evaluator import ResultCollector, SplitEvaluator
+from gqa_challenge.study.grid import Setting
+from gqa_challenge.study.parallel import train_in_parallel
 from gqa_challenge.study.report import require_own_folder, summary, write_report
-from gqa_challenge.study.survey import Survey
-from gqa_challenge.team import Team
-from gqa_challenge.voice import Voice
+from gqa_challenge.study.results import Row, StudyResults
 
-Grid = dict[Setting, list[Cell]]
+logger = logging.getLogger(__name__)
 
 
 def run_study(flags: Study, verbose: bool = False) -> Path:
-    """Returns the study's folder. Repeated, it keeps finished cells and resumes the others."""
-    if Team.from_environment().size > 1:
+    """Returns the study's folder. Repeated, it keeps finished runs and resumes the others."""
+    if get_world_size() > 1:
         raise RunError(
-            "a study runs on one device; under torchrun, fill a cell with "
-            "`gqa submit --out STUDY/CELL`, and the study will keep it"
+            "a study runs on one device; under torchrun, train one of its runs with "
+            "`gqa submit --out STUDY/RUN`, and the study will keep it"
         )
-    flags.check()
-    out, hardware = flags.folder(), flags.hardware()
-    voice, cache = Voice(verbose), Cache(flags.cache or default_cache())
+    flags = checked(Study, flags)
+    # More seeds, reasoners or thresholds add runs to the same folder.
+    named = "seeds", "reasoners", "thresholds", "jobs", "report_only"
+    out = flags.out or default_folder(flags, "study", named=named)
+    with log_to_stdout() if verbose else nullcontext():
+        logger.info("\n%s", summary(_study(flags, out), out))
+    return out
+
+
+def _study(flags: Study, out: Path) -> StudyResults:
+    settings, hardware, cache = grid.settings(flags), choose_hardware(flags), Cache(flags.cache)
     if flags.report_only and not out.is_dir():
         raise RunError(f"there is no study in {out}; repeat its flags, or give its folder as --out")
-    require_own_folder(out)
-    data = open_data(flags.data, cache, voice.bars)
-    toy = is_toy(data.root)
-    usual: Preset = "paper" if hardware.device.type == "cuda" and not toy else "small"
-    preset = flags.preset or _earlier_preset(out) or usual
-    flags = replace(flags, preset=preset)
-    no_testdev = _no_testdev(flags, data, cache)
-    grid = _grid(flags, data, out, preset, testdev=no_testdev is None)
+    require_own_folder(out, flags.overwrite)
+    data = open_data(flags.data, cache)
+    preset = flags.preset or _earlier_preset(out) or usual_preset(data, hardware)
+    flags, no_testdev = replace(flags, preset=preset), _no_testdev(flags, data, cache)
     splits = list(dict.fromkeys([flags.val] if no_testdev else [flags.val, TESTDEV]))
 
+    def job(setting: Setting, seed: int) -> Job:
+        own = grid.run_flags(setting, seed, flags, data, out, testdev=not no_testdev)
+        return _examined(Job.of(own, None, out / setting.folder(seed), hardware), flags)
+
+    # Every run is planned first, so that a mistake is refused before hours go into one.
+    possible = [setting for setting in settings if not grid.missing_data(setting, flags, data)]
+    jobs = {setting: [job(setting, seed) for seed in flags.seeds] for setting in possible}
     with exclusive(out):
-        survey = Survey([Exam.of(data, split) for split in splits], data, cache, hardware, voice)
+        collector = ResultCollector([SplitEvaluator.of(data, split) for split in splits])
         if no_testdev:
-            survey.notes.append(f"Nothing is scored on {TESTDEV}: {no_testdev}.")
-        for cell in (cell for cells in grid.values() for cell in cells):
-            if unsure := cell.check(data, cache, voice):
-                survey.notes.append(
-                    f"{cell.folder.name} was made from files that are copied or changed, and too "
-                    f"large to tell which: {', '.join(unsure)}."
-                )
+            collector.notes.append(f"Nothing is scored on {TESTDEV}: {no_testdev}.")
         if not flags.report_only:
-            spare = hardware.device.type == "cpu" and torch.get_num_threads() > 1
-            _train(grid, flags, flags.jobs or (2 if spare else 1), voice)
+            spare = not hardware.is_cuda and torch.get_num_threads() > 1
+            _train(jobs, flags, flags.jobs or (2 if spare else 1))
         rows = [
-            survey.row(setting, grid[setting])
-            if setting in grid
-            else Row(setting, "unavailable", lacking(setting, flags, data))
-            for setting in settings(flags)
+            collector.row(setting, jobs[setting])
+            if setting in jobs
+            else Row(setting, "unavailable", grid.missing_data(setting, flags, data))
+            for setting in settings
         ]
-        gaps = find_gaps(survey.answers, survey.gap)
-        given = {"epochs": flags.epochs, "batch size": flags.batch_size, "rate": flags.rate}
-        findings = Findings(
+        gaps, toy = find_gaps(collector.answers, collector.gap), is_toy(data.root)
+        given = "epochs", "batch_size", "learning_rate", "model", "optimizer", "rows", "detection"
+        results = StudyResults(
             data=data.root.resolve().name if flags.data else "toy",
             toy=toy,
             preset=preset,
-            overrides={name: value for name, value in given.items() if value},
+            overrides=dict(flatten({name: getattr(flags, name) for name in given})),
             train=flags.train,
             splits=splits,
             seeds=flags.seeds,
             rows=rows,
             gaps=gaps,
-            verdict=judge(survey.answers, gaps, toy),
-            notes=survey.notes,
+            verdict=judge(collector.answers, gaps, toy),
+            notes=collector.notes,
         )
-        write_report(findings, out)
-    voice.say("\n" + summary(findings, out))
-    return out
+        write_report(results, out)
+    return results
+
+
+def _examined(job: Job, flags: Study) -> Job:
+    """A finished run may have submitted any split, so `gqa submit` can train it elsewhere."""
+    if (stored := stored_run(job.out)) is None:
+        return job
+    ignore = ("test",) * stored.finished + ("code",) * (
+        flags.allow_code_changes or flags.report_only
+    )
+    if not (difference := job.difference(stored, ignore)):
+        return replace(job, earlier=stored)
+    if flags.overwrite and not flags.report_only:
+        return job
+    raise RunError(
+        f"{job.out} holds a run with {difference}; repeat the flags and files that it was made "
+        "with, choose another --out, or add --overwrite"
+    )
 
 
 def _earlier_preset(out: Path) -> Preset | None:
-    runs = (earlier_run(path.parent) for path in sorted(out.glob(f"*-seed*/{MANIFEST}")))
-    return next((run.plan.preset for run in runs if run), None)
+    runs = (stored_run(path.parent) for path in sorted(out.glob(f"*-seed*/{MANIFEST}")))
+    return min((run.plan.preset for run in runs if run), default=None)
 
 
 def _no_testdev(flags: Study, data: DataFolder, cache: Cache) -> str | None:
@@ -101,38 +123,27 @@ def _no_testdev(flags: Study, data: DataFolder, cache: Cache) -> str | None:
         return "the data does not have it"
     if any(split.startswith("testdev") for split in flags.train):
         return "it is trained on"
-    if not question_table(data.question_files(TESTDEV), cache, progress=False).labelled:
+    if not question_table(data.question_files(TESTDEV), cache).labelled:
         return "its questions have no answers"
     return None
 
 
-def _grid(flags: Study, data: DataFolder, out: Path, preset: Preset, testdev: bool) -> Grid:
-    """Plans every cell, so that a mistake is refused before hours go into the first."""
-
-    def cell(setting: Setting, seed: int) -> Cell:
-        own = cell_flags(setting, seed, flags, data, out, testdev)
-        return Cell(out / setting.folder(seed), own, make_plan(own, data, preset))
-
-    return {
-        setting: [cell(setting, seed) for seed in flags.seeds]
-        for setting in settings(flags)
-        if not lacking(setting, flags, data)
-    }
-
-
-def _train(grid: Grid, flags: Study, jobs: int, voice: Voice) -> None:
+def _train(rows: dict[Setting, list[Job]], flags: Study, workers: int) -> None:
     """Seed by seed, so that an interrupted study has a whole table as early as it can. Within a
-    seed the slow cells go first, so that the jobs end together."""
-    order = sorted(grid, key=lambda row: (row.knowledge in BASELINES, row.reasoner == "mac"))
-    cells = [cell for seed in zip(*map(grid.__getitem__, order), strict=True) for cell in seed]
-    missing = [cell for cell in cells if not cell.finished()]
-    if missing and (flags.detector == "detectron2" or flags.regions == "detector"):
-        require_detectron2()
-    voice.say(f"Preset {flags.preset}: {len(cells) - len(missing)} of {len(cells)} cells finished")
-    possible = [cell for cell in missing if not cell.obstacle()]
-    if jobs > 1:
-        train_together(possible, jobs, voice)
+    seed the slow runs go first, so that the workers end together."""
+    order = sorted(rows, key=lambda row: (row.knowledge in grid.BASELINES, row.reasoner == "mac"))
+    jobs = [job for seed in zip(*map(rows.__getitem__, order), strict=True) for job in seed]
+    missing = [job for job in jobs if not job.complete]
+    logger.info(
+        "Preset %s: %d of %d runs finished", flags.preset, len(jobs) - len(missing), len(jobs)
+    )
+    if not (flags.detector or flags.regions == "detector"):  # what is asked for by name must work
+        missing = [job for job in missing if not grid.missing_software(job)]
+    elif reason := next(filter(None, map(grid.missing_software, missing)), None):
+        raise RunError(reason)
+    if workers > 1:
+        train_in_parallel([job.flags for job in missing], workers)
         return
-    for number, cell in enumerate(possible, 1):
-        voice.say(f"\n[{number}/{len(possible)}] {cell.folder.name}")
-        submit(cell.flags, verbose=voice.on)
+    for number, job in enumerate(missing, 1):
+        logger.info("\n[%d/%d] %s", number, len(missing), job.out.name)
+        submit(job.flags)

@@ -1,36 +1,37 @@
 """Which runs a study is made of, and the flags of each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from gqa_data import DataFolder
-from gqa_detect import Detectors
+from gqa_detect import SOURCES, DetectError
 
-from gqa_challenge.recipe import ReasonerName
-from gqa_challenge.settings import KnowledgeName, Submit
-from gqa_challenge.study.flags import Study
+from gqa_challenge.config.flags import Experiment, Study, Submit
+from gqa_challenge.data.images import InputConfig
+from gqa_challenge.data.knowledge import KNOWLEDGE
+from gqa_challenge.data.questions import TESTDEV
+from gqa_challenge.errors import RunError
+from gqa_challenge.run.job import Job
+from gqa_challenge.run.plan import choose_detector, find_reasoner, unused_options
 
-TESTDEV = "testdev_balanced"
-SOURCES: tuple[KnowledgeName, ...] = ("detected", "statistical", "ground-truth")
-BASELINES: tuple[KnowledgeName, ...] = ("none", "regions")
-NAMES = {
+# The rows of the paper's Table 1, and the baselines beside them.
+PAPER_SOURCES = ("detected", "statistical", "ground-truth")
+BASELINES = ("none", "regions")
+TITLES = {
     "none": "Blind",
     "regions": "Regions only",
     "detected": "Detected",
     "statistical": "Statistical",
     "ground-truth": "Ground truth",
-    "mac": "MAC",
-    "msca": "MS-CA",
-    "graph": "Graph",
 }
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A row of the table. With a seed it is a cell, which is one run."""
+    """A row of the table. With a seed it is one run."""
 
-    knowledge: KnowledgeName
-    reasoner: ReasonerName
+    knowledge: str
+    reasoner: str
     threshold: float | None = None  # set in the sweep alone
 
     def folder(self, seed: int) -> str:
@@ -39,62 +40,78 @@ class Setting:
 
     def __str__(self) -> str:
         swept = "" if self.threshold is None else f", threshold {self.threshold:g}"
-        return f"{NAMES[self.knowledge]}, {NAMES[self.reasoner]}{swept}"
+        return f"{TITLES[self.knowledge]}, {find_reasoner(self.reasoner).title}{swept}"
 
 
 def settings(flags: Study) -> list[Setting]:
+    for name in ("seeds", "reasoners", "thresholds"):
+        values = getattr(flags, name)
+        if not values and name != "thresholds":
+            raise RunError(f"--{name} needs at least one value")
+        if len(set(values)) < len(values):
+            raise RunError(f"--{name} repeats a value; give each once")
+    late_fusion = [name for name in flags.reasoners if not find_reasoner(name).whole_graph]
+    if flags.thresholds and not late_fusion:
+        raise RunError("--thresholds needs mac or msca among --reasoners")
     table = [
         Setting(knowledge, reasoner)
-        for knowledge in (*BASELINES, *SOURCES)
-        for reasoner in flags.reasoners
-        if reasoner != "graph" or knowledge in ("detected", "ground-truth")
+        for knowledge in (*BASELINES, *PAPER_SOURCES)
+        for reasoner in (flags.reasoners if KNOWLEDGE[knowledge].has_graphs else late_fusion)
     ]
-    swept: ReasonerName = "mac" if "mac" in flags.reasoners else "msca"
     thresholds = sorted(set(flags.thresholds) - {flags.threshold})
-    return table + [Setting("statistical", swept, threshold) for threshold in thresholds]
+    return table + [Setting("statistical", min(late_fusion), value) for value in thresholds]
 
 
-def lacking(setting: Setting, flags: Study, data: DataFolder) -> str | None:
+def missing_data(setting: Setting, flags: Study, data: DataFolder) -> str | None:
     """Why the data cannot fill a row. What a flag asks for by name is left to be an error."""
-    if setting.knowledge == "ground-truth":
-        if bare := [s for s in (*flags.train, flags.val) if not data.scene_graphs_file(s)]:
-            return f"the data has no scene graphs for {' or '.join(bare)}"
-    elif setting.knowledge == "regions":
-        if flags.regions == "off":
-            return "--regions off leaves it nothing to see"
-        if not (flags.regions or data.has_features):
-            return "the data has no object features"
-    elif setting.knowledge == "detected" and not (flags.detector or flags.detectors):
-        if not (data.has_features or data.has_photos):
-            return "the data has neither object features nor photos to detect in"
-        if not any(map(data.scene_graphs_file, flags.train)):
-            return "the data has no scene graphs to train detectors on"
+    source, config = KNOWLEDGE[setting.knowledge], InputConfig(setting.knowledge, "off")
+    for split in (*flags.train, flags.val) if source.has_graphs else ():
+        if missing := source.missing(config, data, split):
+            return f"the data has no {missing}"
+    if source.regions == "required" and flags.regions == "off":
+        return "--regions off leaves it nothing to see"
+    if source.regions == "required" and not (flags.regions or data.has_features):
+        return "the data has no object features"
+    named = flags.detector or flags.detectors
+    if source.uses_detector and not (named or data.has_features or data.has_photos):
+        return "the data has neither object features nor photos to detect in"
+    if source.uses_vocabulary and not any(map(data.scene_graphs_file, flags.train)):
+        return None if source.uses_detector and flags.detectors else "the data has no scene graphs"
     return None
 
 
-def cell_flags(
+def missing_software(job: Job) -> str | None:
+    """Why this machine cannot train a run, which another may still have finished."""
+    try:
+        if job.plan.input.detector:
+            SOURCES[job.plan.input.detector].check(job.data)
+    except DetectError as error:
+        return str(error)
+    return None
+
+
+def run_flags(
     setting: Setting, seed: int, flags: Study, data: DataFolder, out: Path, testdev: bool
 ) -> Submit:
-    knowledge = setting.knowledge
-    if knowledge == "ground-truth":
-        testdev = testdev and data.scene_graphs_file(TESTDEV) is not None
-    cell = Submit(
-        **flags.experiment(),
+    """Each of the study's flags goes only to the runs that it applies to."""
+    source, spec, unset = KNOWLEDGE[setting.knowledge], find_reasoner(setting.reasoner), Submit()
+    if source.has_graphs and source.missing(InputConfig(setting.knowledge, "off"), data, TESTDEV):
+        testdev = False
+    run = replace(
+        Submit(**{field.name: getattr(flags, field.name) for field in fields(Experiment)}),
         out=out / setting.folder(seed),
-        knowledge=knowledge,
+        knowledge=setting.knowledge,
         reasoner=setting.reasoner,
         test=TESTDEV if testdev else flags.val,
         seed=seed,
     )
-    if knowledge != "statistical" or setting.threshold is not None:
-        cell = replace(cell, threshold=setting.threshold)
-    if knowledge == "none" or setting.reasoner == "graph":
-        cell = replace(cell, regions=None)
-    if knowledge != "detected" and cell.regions != "detector":
-        return replace(cell, detector=None, detectors=None)
-    if flags.detector is None and flags.regions == "detector":
-        return replace(cell, detector="detectron2")  # the graph reasoner sees what MAC sees
-    if flags.detector is None and flags.detectors:
-        photos = Detectors.load(flags.detectors).source == "detectron2"
-        return replace(cell, detector="detectron2" if photos else "regions")
-    return cell
+    if "threshold" not in source.flags or setting.threshold is not None:
+        run = replace(run, threshold=setting.threshold)
+    if source.regions == "never" or spec.whole_graph:
+        run = replace(run, regions=None)
+    for group, name in (option.split(".") for option in unused_options(run, spec)):
+        run = replace(run, **{group: replace(getattr(run, group), **{name: None})})
+    if not source.uses_detector and run.regions != "detector":
+        return replace(run, detector=None, detectors=None, detection=unset.detection)
+    # With the study's --regions, so that the graph reasoner sees what MAC sees.
+    return replace(run, detector=choose_detector(run, data, flags.regions))

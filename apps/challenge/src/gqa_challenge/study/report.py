@@ -1,24 +1,30 @@
 """A study's three files, and its summary for the terminal."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from gqa_data import atomic_path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gqa_challenge.errors import RunError
-from gqa_challenge.manifest import MANIFEST, write_json
-from gqa_challenge.study.chart import Axis, gap_axis, sweep, threshold_of
+from gqa_challenge.models.model import REASONERS
+from gqa_challenge.run.manifest import MANIFEST, write_json
 from gqa_challenge.study.claim import PAPER, name_rows
-from gqa_challenge.study.findings import FORMAT_VERSION, Findings
-from gqa_challenge.study.grid import NAMES
+from gqa_challenge.study.grid import TITLES
+from gqa_challenge.study.results import FORMAT_VERSION, Row, StudyResults
 
 STUDY, REPORT, CHART = "study.json", "report.html", "chart.svg"
 
 
-def require_own_folder(out: Path) -> None:
-    """Only a study's own files are ever replaced."""
+def require_own_folder(out: Path, overwrite: bool) -> None:
+    """Without `overwrite`, only a study's own files are replaced."""
+    if overwrite and not (out / MANIFEST).exists():
+        return
     path = out / STUDY
     if not path.exists():
         if found := [name for name in (MANIFEST, REPORT, CHART) if (out / name).exists()]:
@@ -35,7 +41,7 @@ def require_own_folder(out: Path) -> None:
         )
 
 
-def write_report(findings: Findings, out: Path) -> None:
+def write_report(results: StudyResults, out: Path) -> None:
     templates = Environment(
         loader=PackageLoader("gqa_challenge.study"),
         autoescape=True,
@@ -44,28 +50,28 @@ def write_report(findings: Findings, out: Path) -> None:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        study=findings,
-        recipe=_recipe(findings),
-        names=NAMES,
+        study=results,
+        recipe=_recipe(results),
+        names=TITLES | {name: spec.title for name, spec in REASONERS.items()},
         paper=PAPER,
         name_rows=name_rows,
         gap_axis=gap_axis,
         axis_over=Axis.over,
-        sweep=sweep(findings),
+        sweep=sweep(results),
         threshold_of=threshold_of,
     )
     pages = {name: templates.get_template(name).render() for name in (REPORT, CHART)}
-    write_json(out / STUDY, findings)
+    write_json(out / STUDY, results)
     for name, text in pages.items():
         with atomic_path(out / name) as temporary:
             temporary.write_text(text + "\n", encoding="utf-8")
 
 
-def summary(findings: Findings, out: Path) -> str:
-    kind = "Toy scores" if findings.toy else "Accuracy"
-    lines = [f"{kind} with 95% intervals; {_recipe(findings)}"]
-    width = max(len(str(row.setting)) for row in findings.rows) + 2
-    for row in findings.rows:
+def summary(results: StudyResults, out: Path) -> str:
+    kind = "Toy scores" if results.toy else "Accuracy"
+    lines = [f"{kind} with 95% intervals; {_recipe(results)}"]
+    width = max(len(str(row.setting)) for row in results.rows) + 2
+    for row in results.rows:
         scores = [
             "{} {:.2f} ({:.2f} to {:.2f})".format(split, score.accuracy, *score.interval)
             for split, score in row.scores.items()
@@ -77,13 +83,56 @@ def summary(findings: Findings, out: Path) -> str:
         "{} against MAC: {:+.2f} (paired: {:+.2f} to {:+.2f})".format(
             gap.first, gap.difference, *gap.interval
         )
-        for gap in findings.gaps.graph
+        for gap in results.gaps.graph
     ]
-    verdict = f"Verdict: {findings.verdict.outcome}. {findings.verdict.text}"
-    return "\n".join([*lines, *findings.notes, "", verdict, f"Report: {out / REPORT}"])
+    verdict = f"Verdict: {results.verdict.outcome}. {results.verdict.text}"
+    return "\n".join([*lines, *results.notes, "", verdict, f"Report: {out / REPORT}"])
 
 
-def _recipe(findings: Findings) -> str:
-    overrides = "".join(f", {name} {value:g}" for name, value in findings.overrides.items())
-    seeds = len(findings.seeds)
-    return f"preset {findings.preset}{overrides}, {seeds} seed{'s' * (seeds > 1)}"
+def _recipe(results: StudyResults) -> str:
+    overrides = "".join(f", {name} {value}" for name, value in results.overrides.items())
+    seeds = len(results.seeds)
+    return f"preset {results.preset}{overrides}, {seeds} seed{'s' * (seeds > 1)}"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps values to pixels, between round ticks."""
+
+    ticks: list[float]
+    start: float
+    end: float
+
+    @classmethod
+    def over(cls, values: Iterable[float], start: float, end: float) -> Self:
+        seen = list(values)
+        low, high = min(seen), max(*seen, min(seen) + 1)
+        steps = (digit * 10.0**power for power in count(-1) for digit in (1, 2, 5))
+        step = next(step for step in steps if (high - low) / step <= 6)
+        marks = range(math.floor(low / step), math.ceil(high / step) + 1)
+        return cls([round(mark * step, 6) for mark in marks], start, end)
+
+    def __call__(self, value: float) -> float:
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(self.start + share * (self.end - self.start), 1)
+
+
+def gap_axis(results: StudyResults, start: float, end: float) -> Axis:
+    """One scale for both kinds of gap, with zero on it."""
+    gaps = [*results.gaps.knowledge, *results.gaps.reasoner]
+    return Axis.over([0, *(x for gap in gaps for x in (gap.difference, *gap.interval))], start, end)
+
+
+def sweep(results: StudyResults) -> list[Row]:
+    """The swept rows and the table's own, by threshold; nothing if no sweep was asked for."""
+    reasoners = {row.setting.reasoner for row in results.rows if row.setting.threshold is not None}
+    rows = [
+        row
+        for row in results.rows
+        if row.setting.knowledge == "statistical" and row.setting.reasoner in reasoners
+    ]
+    return sorted(rows, key=lambda row: math.inf if (at := threshold_of(row)) is None else at)
+
+
+def threshold_of(row: Row) -> float | None:
+    return row.worth.threshold if row.worth else row.setting.threshold

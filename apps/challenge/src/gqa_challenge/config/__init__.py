@@ -1,0 +1,1 @@
+"""The settings of every command. Nothing here imports torch, so that `gqa --help` is quick."""

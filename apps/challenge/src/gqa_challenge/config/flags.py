@@ -1,0 +1,207 @@
+"""The flags of the commands. What is left unset is decided from the data, in `run/plan.py`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from gqa_detect import DetectorSettings
+from gqa_knowledge import RowLimits
+from msgspec import Meta
+from tyro.conf import FlagCreatePairsOff, Positional, arg
+
+from gqa_challenge.config.options import default, options_of
+from gqa_challenge.config.recipe import (
+    ModelConfig,
+    NonNegative,
+    OptimizerConfig,
+    Positive,
+    Preset,
+    Size,
+)
+
+if TYPE_CHECKING:
+    ModelOptions = ModelConfig
+    OptimizerOptions = OptimizerConfig
+    RowOptions = RowLimits
+    DetectionOptions = DetectorSettings
+else:
+    ModelOptions, OptimizerOptions = options_of(ModelConfig), options_of(OptimizerConfig)
+    RowOptions, DetectionOptions = options_of(RowLimits), options_of(DetectorSettings)
+
+RegionsName = Literal["gqa", "detector", "off"]
+Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+Switch = Annotated[bool, FlagCreatePairsOff]
+RunFolder = Annotated[Positional[Path], arg(metavar="RUN")]
+RunData = Annotated[Path | None, default("the one that the run was trained from")]
+_PRESET = default("the preset's")
+_NONE = default("none")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """Where work is done. None of this changes what a run is."""
+
+    cache: Annotated[Path | None, default("the user's cache folder")] = None
+    """Prepared data, shared between runs."""
+    device: Annotated[str | None, default("a GPU if there is one")] = None
+    """cpu, cuda or cuda:N."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is bfloat16 where the hardware has it."""
+    cuda_graphs: Switch = False
+    """Compile MAC's steps, replay them as CUDA graphs and keep regions on the GPU. Untested."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """The less common flags of `gqa submit` and `gqa study`."""
+
+    regions: Annotated[RegionsName | None, default("gqa if the data has them, else off")] = None
+    """Whose region features feed the fourth branch."""
+    detector: Annotated[str | None, default("regions with features, else detectron2")] = None
+    """What finds objects: regions or detectron2."""
+    detectors: Annotated[Path | None, _NONE] = None
+    """A folder from `gqa-detect train`, used in place of training detectors."""
+    train: tuple[str, ...] = ("train_balanced",)
+    """The splits to train on."""
+    val: str = "val_balanced"
+    """The split to score."""
+    threshold: Annotated[NonNegative | None, default("10, scaled without _all files")] = None
+    """A word is statistical knowledge when it is counted more often than this."""
+    glove: Annotated[Path | None, default("glove.6B.300d in the data folder, if any")] = None
+    """GloVe's .txt or .zip, from which word vectors start."""
+    allow_code_changes: Switch = False
+    """Resume or keep a run although the code that made it has changed."""
+    model: ModelOptions = ModelOptions()  # noqa: RUF009 (frozen)
+    optimizer: OptimizerOptions = OptimizerOptions()  # noqa: RUF009
+    rows: RowOptions = RowOptions()  # noqa: RUF009
+    detection: DetectionOptions = DetectionOptions()  # noqa: RUF009
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    data: Annotated[Path | None, default("a generated toy world")] = None
+    """The unpacked GQA download, which is only read."""
+    out: Annotated[Path | None, default("under runs/, named from the settings")] = None
+    """The folder to write."""
+    overwrite: Switch = False
+    """Replace a different run in that folder."""
+    preset: Annotated[Preset | None, default("paper on a GPU; small on a CPU or toy data")] = None
+    """The size of the models, and how they are trained."""
+    epochs: Annotated[Size | None, _PRESET] = None
+    """Passes over the training questions."""
+    batch_size: Annotated[Size | None, _PRESET] = None
+    """Questions in one step, over all processes."""
+    learning_rate: Annotated[Positive | None, _PRESET] = None
+    """The highest learning rate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment(Runtime, Training, Common):
+    """What `gqa submit` and `gqa study` share. The help lists the last base's flags first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Setting(Common):
+    knowledge: str = "detected"
+    """What the model knows of an image: detected, statistical, ground-truth, regions or none."""
+    reasoner: str = "mac"
+    """Late-fusion mac, late-fusion msca, or graph, which reads the whole scene graph."""
+    test: Annotated[str | None, default("submission_all, testdev_balanced or --val")] = None
+    """The split to submit."""
+    boxes: bool = False
+    """Add the objects' boxes to the rows that MAC reads."""
+    seed: Seed = 0
+    """The seed of all random numbers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submit(Experiment, _Setting):
+    """Build knowledge, train a reasoner, score it and write the submission."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Grid(Common):
+    seeds: tuple[Seed, ...] = (0,)
+    """Every setting is trained once with each."""
+    reasoners: tuple[str, ...] = ("mac", "msca")
+    """Add graph to compare it with late-fusion MAC."""
+    thresholds: Annotated[tuple[NonNegative, ...], _NONE] = ()
+    """Also train statistical knowledge at each of these thresholds."""
+    jobs: Annotated[Size | None, default("2 on a CPU, 1 on a GPU")] = None
+    """Runs trained at once, which share the CPU's threads."""
+    report_only: Switch = False
+    """Train nothing, and report on the runs that are finished."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Experiment, _Grid):
+    """Train every source of knowledge with every reasoner, and report on the paper's claim."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Predict:
+    run: RunFolder
+    """The folder that `gqa submit` wrote."""
+    out: Path
+    """The predictions, in the server's form."""
+    split: Annotated[str | None, _NONE] = None
+    """Such as testdev_balanced."""
+    questions: Annotated[Path | None, _NONE] = None
+    """A file of questions, in place of --split."""
+    data: RunData = None
+    """The data folder."""
+    context: Annotated[Path | None, default("--questions")] = None
+    """With statistical knowledge, the questions whose words are counted."""
+    attentions: Annotated[Path | None, _NONE] = None
+    """Also write where the model looked, for `gqa-eval score --attentions`."""
+    overwrite: Switch = False
+    """Replace outputs that exist."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(Runtime, _Predict):
+    """Answer a split, or a file of questions, with a trained run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Ask:
+    run: RunFolder
+    """The folder that `gqa submit` wrote."""
+    subject: Annotated[Positional[str], arg(metavar="PHOTO|IMAGE_ID")]
+    """A photo's file, or an image id. Leave it out for a --scene-graph file of one graph."""
+    question: Annotated[Positional[tuple[str, ...]], arg(metavar="QUESTION")] = ()
+    """In quotes."""
+    picture: Annotated[Path | None, _NONE] = None
+    """Also draw what each step attended to, as a .png file."""
+    overwrite: Switch = False
+    """Replace a picture that exists."""
+    top: Size = 5
+    """How many answers to give."""
+    json: Switch = False
+    """Print the answers, the knowledge rows, and every branch's logits and attention as JSON."""
+    scene_graph: Annotated[Path | None, _NONE] = None
+    """One graph, or GQA's file of graphs with an image id, in place of a photo."""
+    data: RunData = None
+    """The data folder of an image id."""
+    split: Annotated[str | None, default("any that has the image")] = None
+    """The split of an image id, such as testdev_balanced."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask(Runtime, _Ask):
+    """Answer a question about a photo, a scene graph or an image of the data folder."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Explore:
+    run: RunFolder
+    """The folder that `gqa submit` wrote."""
+    data: RunData = None
+    """The data folder."""
+    port: Annotated[int, Meta(ge=0, lt=2**16)] = 8019
+    """On 127.0.0.1, so that only this machine can connect. 0 takes a free one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explore(Runtime, _Explore):
+    """Browse a run's answers and attention in a local page, and ask new questions."""

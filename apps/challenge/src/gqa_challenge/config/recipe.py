@@ -1,0 +1,100 @@
+"""A recipe: the size of a reasoner and how it is trained. Each reasoner has its own presets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from gqa_knowledge import RowLimits
+from msgspec import Meta
+
+Preset = Literal["paper", "small"]
+Size = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Positive = Annotated[float, Meta(gt=0, lt=1e38)]
+NonNegative = Annotated[float, Meta(ge=0, lt=1e38)]
+
+MAX_EPOCHS = 20  # that `min_steps` can ask for
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    dim: Annotated[int, Meta(ge=2, multiple_of=2)] = 512
+    """The width of the hidden states."""
+    steps: Size = 4
+    """MAC's reasoning steps, or the graph reasoner's layers."""
+    heads: Size = 4
+    """The graph reasoner's attention heads."""
+    word_width: Size = 300
+    """The width of word vectors. Pretrained vectors bring their own."""
+    embed_init_std: Positive = 1.0
+    """The standard deviation of word vectors that start random."""
+    dropout: Share = 0.15
+    """Dropout inside MAC and the graph reasoner."""
+    word_dropout: Share = 0.2
+    """Dropout on the question's word vectors."""
+    question_dropout: Share = 0.08
+    """Dropout on the vector of the whole question."""
+    region_dropout: Share = 0.5
+    """MS-CA's dropout on region features."""
+    shared_encoder: bool = False
+    """Give all of MAC's branches one question encoder."""
+    row_norm: bool = False
+    """Normalize rows after their projection (MAC), or states and regions (MS-CA)."""
+    residual: bool = False
+    """Add residual connections around MS-CA's LSTMs."""
+    plain: bool = False
+    """Use the padded MAC of gqa_mac/plain.py, which is slower and easier to edit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerConfig:
+    loss: Literal["sigmoid", "softmax"] = "sigmoid"
+    """The cross-entropy over answers."""
+    label_smoothing: Share = 0.0
+    """Smoothing of the loss's targets."""
+    schedule: Literal["plateau", "one-cycle"] = "plateau"
+    """Halve the learning rate after a flat epoch, or warm up and follow a cosine."""
+    min_steps: Annotated[int, Meta(ge=0)] = 0
+    """Small data sets get up to 20 epochs to reach this many steps. --epochs sets it to 0."""
+    weight_decay: NonNegative = 0.0
+    """AdamW's weight decay on matrices."""
+    max_grad_norm: Positive = 8.0
+    """Gradients are clipped to this norm."""
+    ema_decay: Share = 0.999
+    """The decay of the parameters' moving average, which is the model that is saved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ModelConfig, OptimizerConfig):
+    """The defaults are MAC's `paper` preset."""
+
+    epochs: int = 25
+    batch_size: int = 128
+    learning_rate: float = 3e-4
+    boxes: bool = False
+    rows: RowLimits = RowLimits()  # noqa: RUF009 (frozen)
+
+    def epochs_for(self, questions: int) -> int:
+        steps = -(-questions // self.batch_size)
+        return max(self.epochs, min(MAX_EPOCHS, self.min_steps // steps))
+
+
+SMALL = Recipe(
+    dim=128,
+    steps=3,
+    word_width=128,
+    embed_init_std=0.3,
+    dropout=0.1,
+    word_dropout=0.1,
+    question_dropout=0.0,
+    region_dropout=0.0,
+    shared_encoder=True,
+    row_norm=True,
+    rows=RowLimits(relations=64),
+    schedule="one-cycle",
+    epochs=4,
+    min_steps=400,
+    batch_size=256,
+    learning_rate=3e-3,
+    weight_decay=0.3,
+    ema_decay=0.99,
+)

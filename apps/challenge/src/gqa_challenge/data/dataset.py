@@ -1,0 +1,90 @@
+"""Questions joined with what is known of their images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from gqa_knowledge import Knowledge, RegionStore
+from numpy.typing import NDArray
+
+from gqa_challenge.data.images import Images
+from gqa_challenge.data.knowledge import KNOWLEDGE
+from gqa_challenge.data.questions import Lexicon, QuestionTable
+
+Indices = NDArray[np.int64]
+REGIONS = "regions"
+BLIND = "blind"  # a stream without rows, for the model that sees nothing
+
+
+class Dataset:
+    """`starts` and `counts` give, for each stream, where the rows of `questions.image_ids` lie."""
+
+    def __init__(
+        self,
+        questions: QuestionTable,
+        lexicon: Lexicon,
+        knowledge: Knowledge | None,
+        regions: RegionStore | None,
+    ) -> None:
+        self.questions, self.knowledge, self.regions = questions, knowledge, regions
+        self.lexicon = lexicon
+        self.word_ids = lexicon.word_ids(questions.words)
+        self.answer_ids = np.append(lexicon.answer_ids(questions.answers), -1)
+        self.label_words = lexicon.phrase_ids(knowledge.labels if knowledge else [])
+        self.starts: dict[str, Indices] = {}
+        self.counts: dict[str, Indices] = {}
+        if knowledge is not None:
+            place = self._find(knowledge.image_ids)  # an image that it lacks has no rows
+            for name, stream in knowledge.streams.items():
+                self.starts[name] = stream.offsets[place]
+                self.counts[name] = np.append(np.diff(stream.offsets), 0)[place]
+        if regions is not None:
+            self.stored = self._find(regions.image_ids)
+            self.starts[REGIONS] = (regions.counts.cumsum() - regions.counts)[self.stored]
+            self.counts[REGIONS] = regions.counts[self.stored]
+        if not self.counts:
+            self.starts[BLIND] = self.counts[BLIND] = np.zeros(len(questions.image_ids), np.int64)
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def answers(self) -> Indices:
+        """Each question's answer id; -1 where it has none that the model could give."""
+        return self.answer_ids[self.questions.answer]
+
+    def rows(self, stream: str, image: int) -> slice:
+        """Where one image's rows lie in a stream's arrays."""
+        start = int(self.starts[stream][image])
+        return slice(start, start + int(self.counts[stream][image]))
+
+    def boxes(self, stream: str, image: int) -> NDArray[np.float32]:
+        """(rows, k, 4) corners in [0, 1] of what each row speaks of; k is 0 for counted words."""
+        if stream == REGIONS and self.regions is not None:
+            return self.regions.boxes(int(self.stored[image]))[:, None]
+        if self.knowledge is None:
+            return np.zeros((0, 0, 4), np.float32)
+        return self.knowledge.streams[stream].boxes[self.rows(stream, image)]
+
+    def _find(self, image_ids: Sequence[str]) -> Indices:
+        known = {image: place for place, image in enumerate(image_ids)}
+        return np.array([known.get(image, -1) for image in self.questions.image_ids], np.int64)
+
+
+def build_dataset(
+    images: Images, splits: Sequence[str], questions: QuestionTable, lexicon: Lexicon | None = None
+) -> Dataset:
+    """The one place where a data set is assembled. Without a lexicon it is the training set, whose
+    own words, labels and answers make one."""
+    knowledge = KNOWLEDGE[images.config.knowledge].build(images, splits, questions.image_ids)
+    if lexicon is None:
+        lexicon = Lexicon.of(questions, _labels(knowledge, questions.image_ids))
+    lexicon.require_known(questions, " and ".join(splits) or "these questions")
+    return Dataset(questions, lexicon, knowledge, images.regions(questions.image_ids))
+
+
+def _labels(knowledge: Knowledge | None, image_ids: Sequence[str]) -> list[str]:
+    """The labels of these images alone, since the knowledge may also cover held-out ones."""
+    if knowledge is None:
+        return []
+    wanted = np.isin(knowledge.image_ids, image_ids)
+    rows = [s.labels[wanted.repeat(s.counts)].ravel() for s in knowledge.streams.values()]
+    return [knowledge.labels[label] for label in np.unique(np.concatenate(rows))]

@@ -1,0 +1,1 @@
+"""The reasoners, and the model that sums their logits."""

@@ -1,0 +1,106 @@
+"""Where knowledge and reasoning meet. Any `nn.Module` that fits `Reasoner` can be trained.
+
+Dimensions: B questions, S words, P steps, N rows of one image, L labels, W words a label,
+V words known, e word vector width.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol, Self
+
+from torch import Tensor
+
+from gqa_challenge.config.recipe import Preset, Recipe
+from gqa_challenge.data.dataset import REGIONS, Dataset
+from gqa_challenge.data.loader import Rows
+from gqa_challenge.data.questions import Lexicon
+
+
+@dataclass(frozen=True)
+class StreamShape:
+    labels: int = 0  # a row's label slots
+    boxes: int = 0  # a row's boxes, if the recipe feeds them
+    features: int = 0  # a region's width
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to build a model."""
+
+    reasoner: str
+    recipe: Recipe
+    streams: dict[str, StreamShape]
+    lexicon: Lexicon
+
+    @classmethod
+    def of(cls, reasoner: str, recipe: Recipe, train: Dataset) -> Self:
+        shapes = dict.fromkeys(train.counts, StreamShape(labels=1))
+        for name, stream in train.knowledge.streams.items() if train.knowledge else ():
+            boxes = stream.boxes.shape[1] if recipe.boxes else 0
+            shapes[name] = StreamShape(stream.labels.shape[1], boxes)
+        if train.regions is not None:
+            shapes[REGIONS] = StreamShape(features=train.regions.dim)
+        return cls(reasoner, recipe, shapes, train.lexicon)
+
+
+class Scenes(NamedTuple):
+    streams: dict[str, Rows]
+    labels: Tensor  # (L, e) each label's vector, the mean of its words'
+    label_words: Tensor  # (L, W) its word ids; 0 is padding
+    table: Tensor  # (V, e) the word vectors
+    extras: dict[str, Any]  # what `collate` returned
+
+
+class Questions(NamedTuple):
+    ids: Tensor  # (B, S) word ids; 0 for padding and unseen words
+    vectors: Tensor  # (B, S, e)
+    mask: Tensor  # (B, S) True at real words
+    image: Tensor | None  # (B,) each question's image; None when question b is about image b
+
+
+class Vote(NamedTuple):
+    """One branch's logits and attention. Attention is None unless it was asked for."""
+
+    logits: Tensor  # (B, answers)
+    word_attention: Tensor | None  # (B, P, S)
+    row_attention: Tensor | None  # (B, P, N) over the rows of the stream it is named after
+
+
+class Reasoner(Protocol):
+    """A reasoner may also have these methods:
+
+    - `initialize(train)` sets parameters from the training `Dataset`, before the first step.
+    - `collate(batch)` runs in the loader, on the CPU, and gives a dict for `Scenes.extras`. Sizes
+      that are computed there need not be read back from a GPU.
+    - `extra_loss(scenes, questions, answers)` gives a scalar that training adds to the loss.
+      Answers reach a reasoner there, and never in `reason`.
+    """
+
+    def encode(self, scenes: Scenes) -> Any:
+        """Does whatever depends on the images alone."""
+
+    def reason(self, questions: Questions, encoded: Any, *, attend: bool) -> dict[str, Vote]:
+        """Each branch's output, by stream name. Their logits are summed."""
+
+
+Factory = Callable[[Blueprint], Reasoner]
+
+
+@dataclass(frozen=True)
+class ReasonerSpec:
+    """What the commands need to know of a reasoner."""
+
+    build: Factory
+    presets: Mapping[Preset, Recipe]
+    title: str = ""  # its name in reports
+    unused: tuple[str, ...] = ()  # fields of the recipe that it ignores, which flags may not set
+    whole_graph: bool = False  # it reads a scene graph's three streams, and no regions
+    code: tuple[ModuleType, ...] = ()  # the packages that it is built from
+
+
+def mean_vectors(table: Tensor, ids: Tensor) -> Tensor:
+    """(L, W) word ids to (L, e), leaving out padding and unseen words."""
+    known = (ids > 0)[..., None]
+    vectors = table.index_select(0, ids.flatten()).view(*ids.shape, -1)
+    return (vectors * known).sum(1) / known.sum(1).clamp(min=1)

@@ -1,0 +1,92 @@
+"""A whole model: word vectors, a reasoner, and the sum of its branches' logits."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from gqa_engine import Hardware
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gqa_challenge.data.dataset import Dataset
+from gqa_challenge.data.loader import Batch, Loader
+from gqa_challenge.errors import RunError
+from gqa_challenge.models.base import (
+    Blueprint,
+    Factory,
+    Questions,
+    ReasonerSpec,
+    Scenes,
+    Vote,
+    mean_vectors,
+)
+from gqa_challenge.models.graph import GRAPH
+from gqa_challenge.models.mac import MAC
+from gqa_challenge.models.msca import MSCA
+
+REASONERS: dict[str, ReasonerSpec] = {"mac": MAC, "msca": MSCA, "graph": GRAPH}
+
+
+class ModelOutput(NamedTuple):
+    logits: Tensor  # (B, answers) float32
+    votes: dict[str, Vote]
+    extra_loss: Tensor | None
+
+
+class Model(nn.Module):
+    def __init__(self, blueprint: Blueprint, factory: Factory | None = None) -> None:
+        super().__init__()
+        self.blueprint, recipe = blueprint, blueprint.recipe
+        vectors = torch.randn(len(blueprint.lexicon.words) + 1, recipe.word_width)
+        vectors[0] = 0
+        self.table = nn.Parameter(vectors * recipe.embed_init_std)
+        self.bias = nn.Parameter(torch.zeros(len(blueprint.lexicon.answers)))
+        if factory is None and blueprint.reasoner not in REASONERS:
+            raise RunError(
+                f"the reasoner {blueprint.reasoner} is not built in; "
+                "load the run from Python with Run.load(folder, reasoner=...)"
+            )
+        self.reasoner = (factory or REASONERS[blueprint.reasoner].build)(blueprint)
+
+    @torch.no_grad()
+    def initialize(self, word_vectors: Mapping[str, NDArray[np.float32]], train: Dataset) -> None:
+        """Sets pretrained word vectors, and starts the output bias at the answers' prior."""
+        if initialize := getattr(self.reasoner, "initialize", None):
+            initialize(train)
+        if word_vectors:
+            ids = torch.from_numpy(self.blueprint.lexicon.word_ids(list(word_vectors)))
+            self.table[ids] = torch.from_numpy(np.stack(list(word_vectors.values())))
+        seen = torch.from_numpy(np.bincount(train.answers(), minlength=len(self.bias)))
+        share = seen / len(train)
+        sigmoid = self.blueprint.recipe.loss == "sigmoid"
+        self.bias.copy_(share.logit(1e-7) if sigmoid else share.clamp(min=1e-7).log())
+
+    def loader(self, data: Dataset, hardware: Hardware, *, training: bool) -> Loader:
+        collate = getattr(self.reasoner, "collate", None)
+        return Loader(data, hardware, training, self.blueprint.recipe.boxes, collate)
+
+    def forward(self, batch: Batch, attend: bool = False) -> ModelOutput:
+        labels = mean_vectors(self.table, batch.label_words)
+        scenes = Scenes(batch.streams, labels, batch.label_words, self.table, batch.extras)
+        words = batch.words
+        vectors = self.table.index_select(0, words.flatten()).view(*words.shape, -1)
+        mask = torch.arange(words.shape[1], device=words.device) < batch.lengths[:, None]
+        questions = Questions(words, vectors, mask, batch.image)
+        votes = self.reasoner.reason(questions, self.reasoner.encode(scenes), attend=attend)
+        extra = None
+        if batch.answers is not None and (extra_loss := getattr(self.reasoner, "extra_loss", None)):
+            extra = extra_loss(scenes, questions, batch.answers)
+        return ModelOutput(sum((vote.logits for vote in votes.values()), self.bias), votes, extra)
+
+    def loss(self, logits: Tensor, answers: Tensor) -> Tensor:
+        """The mean over questions. The paper's sigmoid loss is summed over the answers."""
+        recipe = self.blueprint.recipe
+        if recipe.loss == "softmax":
+            return F.cross_entropy(logits, answers, label_smoothing=recipe.label_smoothing)
+        right = logits.gather(1, answers[:, None])
+        return (F.softplus(logits).sum() - right.sum()) / len(logits)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.blueprint.recipe.loss == "sigmoid" else logits.softmax(-1)

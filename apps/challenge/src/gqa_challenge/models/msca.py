@@ -1,0 +1,123 @@
+"""Late fusion of MS-CA branches, which read each stream as one sequence of words."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import gqa_msca
+import numpy as np
+import torch
+from gqa_knowledge import RowLimits
+from gqa_msca import ContextEncoder, MscaBranch, MscaConfig
+from torch import Tensor, nn
+
+from gqa_challenge.config.recipe import SMALL, Recipe
+from gqa_challenge.data.dataset import REGIONS, Dataset
+from gqa_challenge.data.loader import Batch
+from gqa_challenge.models.base import Blueprint, Questions, ReasonerSpec, Scenes, Vote
+
+_SAMPLE = 512  # training images whose regions give each feature's mean and deviation
+
+
+class MscaReasoner(nn.Module):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        recipe, answers = blueprint.recipe, len(blueprint.lexicon.answers)
+        self.encoder = ContextEncoder(
+            recipe.word_width, recipe.dim, recipe.residual, recipe.word_dropout
+        )
+        self.branches, self.standardized = nn.ModuleDict(), recipe.row_norm
+        for name, shape in blueprint.streams.items():
+            width = shape.features or recipe.word_width
+            config = MscaConfig(
+                recipe.dim,
+                answers,
+                width,
+                frames=shape.features > 0,
+                word_width=recipe.word_width,
+                frame_dropout=recipe.region_dropout,
+                fusion_dim=recipe.dim // 2,
+                state_norm=recipe.row_norm,
+                residual=recipe.residual,
+                classifier_dim=2 * recipe.dim,
+            )
+            self.branches[name] = MscaBranch(config, self.encoder)
+
+    def initialize(self, train: Dataset) -> None:
+        """Standardizes region features, so that no step is spent on learning their scale."""
+        if train.regions is not None and self.standardized:
+            images = train.stored[train.counts[REGIONS] > 0]
+            if len(images):
+                rows = train.regions.gather(images[:: -(-len(images) // _SAMPLE)])
+                self._branch(REGIONS).standardize(torch.from_numpy(rows))
+
+    def collate(self, batch: Batch) -> dict[str, Any]:
+        """Each stream as one sequence of tokens for each image. A region is one token."""
+        extras: dict[str, Any] = {}
+        for name, rows in batch.streams.items():
+            lengths = counts = rows.counts.numpy()
+            if name != REGIONS:
+                image = np.arange(len(counts)).repeat(counts)
+                ids = batch.label_words[rows.values[: len(image)]].flatten(1).numpy()
+                real = ids > 0
+                real[:, 0] |= ~real.any(1)  # a row of unseen words is still one zero vector
+                source = real.nonzero()[0]
+                lengths = np.bincount(image[source], minlength=len(counts))
+                row = source - (counts.cumsum() - counts)[image[source]]  # within its image
+                extras[f"{name}.ids"], extras[f"{name}.row"] = map(
+                    torch.from_numpy, (ids[real], row)
+                )
+            extras[f"{name}.lengths"] = torch.from_numpy(lengths)
+            extras[f"{name}.longest"] = int(lengths.max())
+        return extras
+
+    def encode(self, scenes: Scenes) -> tuple[dict[str, Any], dict[str, Any]]:
+        encoded, extras = {}, scenes.extras
+        for name, rows in scenes.streams.items():
+            ids, lengths = extras.get(f"{name}.ids"), extras[f"{name}.lengths"]
+            vectors = rows.values if ids is None else scenes.table.index_select(0, ids)
+            longest = extras[f"{name}.longest"]
+            encoded[name] = self._branch(name).encode(vectors, lengths, longest=longest)
+        return encoded, extras
+
+    def reason(
+        self, questions: Questions, encoded: tuple[dict[str, Any], dict[str, Any]], *, attend: bool
+    ) -> dict[str, Vote]:
+        (_, vectors, mask, image), (streams, extras) = questions, encoded
+        words, summary = self.encoder(vectors, mask)
+        votes = {}
+        for name, states in streams.items():
+            width = max(extras[f"{name}.longest"], 1) if attend else 0
+            output = self._branch(name).reason(words, mask, summary, states, image, attend=width)
+            by_row = output.row_attention
+            if by_row is not None and name != REGIONS:
+                by_row = _sum_by_row(
+                    by_row, extras[f"{name}.row"], extras[f"{name}.lengths"], image
+                )
+            votes[name] = Vote(output.logits, output.word_attention, by_row)
+        return votes
+
+    def _branch(self, name: str) -> MscaBranch:
+        return cast(MscaBranch, self.branches[name])
+
+
+def _sum_by_row(attention: Tensor, row: Tensor, lengths: Tensor, image: Tensor | None) -> Tensor:
+    """(B, P, tokens) to (B, P, at least the rows)."""
+    real = torch.arange(attention.shape[2], device=attention.device) < lengths[:, None]
+    row = torch.zeros_like(real, dtype=torch.int64).masked_scatter(real, row)
+    row = row if image is None else row[image]
+    return torch.zeros_like(attention).scatter_add(2, row[:, None].expand_as(attention), attention)
+
+
+MSCA = ReasonerSpec(
+    MscaReasoner,
+    presets={
+        "paper": Recipe(shared_encoder=True, rows=RowLimits(relations=64)),
+        # MS-CA pays for every word of every row, and needs more steps than MAC to match them.
+        "small": replace(
+            SMALL, residual=True, rows=RowLimits(relations=6), batch_size=128, learning_rate=2e-3
+        ),
+    },
+    title="MS-CA",
+    unused=("steps", "heads", "dropout", "question_dropout", "shared_encoder", "plain", "boxes"),
+    code=(gqa_msca,),
+)

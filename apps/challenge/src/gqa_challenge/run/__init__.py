@@ -1,0 +1,1 @@
+"""A run: its plan, its prepared data, its folder and its scores."""

@@ -1,0 +1,231 @@
+"""Turns flags and a data folder into a run's settings, and refuses those that cannot work."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from gqa_data import DataFolder, split_tier
+from gqa_detect import SOURCES, Detectors, DetectorSettings, detector_preset
+from gqa_toy import is_toy
+
+from gqa_challenge.config.flags import RegionsName, Runtime, Submit
+from gqa_challenge.config.options import flag, flatten, members, with_options
+from gqa_challenge.config.recipe import Preset, Recipe
+from gqa_challenge.data.images import InputConfig
+from gqa_challenge.data.knowledge import KNOWLEDGE, describe, find_source, require_inputs
+from gqa_challenge.data.questions import SUBMISSION, TESTDEV
+from gqa_challenge.errors import RunError
+from gqa_challenge.models.base import ReasonerSpec
+from gqa_challenge.models.model import REASONERS
+
+
+@dataclass(frozen=True)
+class Plan:
+    input: InputConfig
+    reasoner: str
+    preset: Preset
+    recipe: Recipe
+    detection: DetectorSettings | None  # None unless the run trains detectors
+    train: tuple[str, ...]
+    val: str
+    test: str
+    seed: int
+    toy: bool
+    overrides: tuple[str, ...] = ()  # how the settings differ from the preset, for people to read
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys([*self.train, self.val, self.test]))
+
+    def settings(self) -> dict[str, Any]:
+        """Every setting, by its own name."""
+        own = {k: v for k, v in members(self).items() if k not in ("input", "recipe", "overrides")}
+        return dict(flatten(members(self.input) | members(self.recipe) | own))
+
+    def __str__(self) -> str:
+        changed = f" with {', '.join(self.overrides)}" if self.overrides else ""
+        return f"{describe(self.input)}, reasoner {self.reasoner}, preset {self.preset}{changed}"
+
+
+def make_plan(flags: Submit, data: DataFolder, usual: Preset, custom: str | None = None) -> Plan:
+    """`usual` is the preset when the flags name none. `custom` names a reasoner from Python."""
+    source, spec = find_source(flags.knowledge), find_reasoner(flags.reasoner)
+    if not flags.train:
+        raise RunError("--train needs at least one split, such as train_balanced")
+    config = _input(flags, data, spec)
+    test = flags.test or flags.val
+    for split in (SUBMISSION, TESTDEV) if flags.test is None else ():
+        if data.has_split(split) and not (
+            source.has_graphs and source.missing(config, data, split)
+        ):
+            test = split
+            break
+    splits = [*flags.train, flags.val, test]
+    for split in splits:
+        data.question_files(split)
+    config = source.configure(config, data, splits)
+    config.check(data)
+    require_inputs(config, data, splits)
+    preset = flags.preset or usual
+    detection = None
+    if config.detector and not flags.detectors:
+        detection = with_options(detector_preset(preset), flags.detection)
+    elif given := dict(flatten(flags.detection, "detection.")):
+        raise RunError(f"{flag(min(given))} applies only to a run that trains detectors")
+    base = source.adjust(spec.presets[preset], preset)
+    recipe = _recipe(flags, spec, base, custom is not None)
+    changes = _changes(base, recipe) | _changes(detector_preset(preset), detection, "detection.")
+    plan = Plan(
+        input=config,
+        reasoner=custom or flags.reasoner,
+        preset=preset,
+        recipe=recipe,
+        detection=detection,
+        train=flags.train,
+        val=flags.val,
+        test=test,
+        seed=flags.seed,
+        toy=is_toy(data.root),
+        overrides=tuple(
+            f"{name} {value}" for name, value in changes.items() if name != "min_steps"
+        ),
+    )
+    learns = detection is not None or (source.uses_vocabulary and not config.detector)
+    if learns and not train_graphs(plan, data):
+        raise RunError(
+            f"{data.root} has no scene graphs for {flags.train[0]}, from which this run learns "
+            + ("detectors; pass --detectors, or " if detection else "its labels; ")
+            + "unpack sceneGraphs.zip there"
+        )
+    return plan
+
+
+def resolved_flags(flags: Submit, plan: Plan, data: DataFolder) -> Submit:
+    """Flags that give this plan on any machine, with every default written out."""
+
+    def group(name: str) -> Any:
+        options = getattr(flags, name)
+        return replace(options, **{f.name: getattr(plan.recipe, f.name) for f in fields(options)})
+
+    recipe = plan.recipe
+    return replace(
+        flags,
+        **vars(Runtime(precision=flags.precision)),
+        out=None,
+        overwrite=False,
+        allow_code_changes=False,
+        preset=plan.preset,
+        regions=plan.input.regions,
+        detector=plan.input.detector,
+        test=plan.test,
+        glove=flags.glove or data.glove_file,
+        epochs=recipe.epochs,
+        batch_size=recipe.batch_size,
+        learning_rate=recipe.learning_rate,
+        model=group("model"),
+        optimizer=group("optimizer"),
+        rows=recipe.rows,
+        detection=plan.detection or flags.detection,
+    )
+
+
+def find_reasoner(name: str) -> ReasonerSpec:
+    if name not in REASONERS:
+        raise RunError(f"there is no reasoner {name!r}; choose from {', '.join(REASONERS)}")
+    return REASONERS[name]
+
+
+def train_graphs(plan: Plan, data: DataFolder) -> dict[str, Path]:
+    files = {split_tier(split): data.scene_graphs_file(split) for split in plan.train}
+    return {name: file for name, file in files.items() if file}
+
+
+def unused_options(flags: Submit, spec: ReasonerSpec) -> list[str]:
+    """The options given that neither the reasoner nor the source of knowledge reads."""
+    source = KNOWLEDGE[flags.knowledge]
+    unused = [f"model.{name}" for name in spec.unused]
+    if not source.has_graphs:
+        read = "merge_plurals" if source.uses_vocabulary else None
+        unused += [f"rows.{name}" for name in vars(flags.rows) if name != read]
+    given = flatten({"model": flags.model, "rows": flags.rows})
+    return [name for name, _ in given if name in unused]
+
+
+def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
+    source = KNOWLEDGE[flags.knowledge]
+    if spec.whole_graph and not source.has_graphs:
+        graphs = " or ".join(name for name, other in KNOWLEDGE.items() if other.has_graphs)
+        raise RunError(f"--reasoner {flags.reasoner} reads a scene graph: use {graphs} knowledge")
+    no_regions = source.regions == "never" or spec.whole_graph
+    if no_regions and flags.regions not in (None, "off"):
+        raise RunError(
+            f"--knowledge {flags.knowledge} with --reasoner {flags.reasoner} reads no regions; "
+            "leave --regions out"
+        )
+    regions = flags.regions or ("gqa" if data.has_features and not no_regions else "off")
+    if source.regions == "required" and regions == "off":
+        raise RunError(
+            f"--knowledge {flags.knowledge} needs region features: unpack objectFeatures.zip in "
+            "the data folder, or use --regions detector"
+        )
+    for name in {name for other in KNOWLEDGE.values() for name in other.flags} - {*source.flags}:
+        if getattr(flags, name) not in (None, ()):
+            owners = " and ".join(key for key, other in KNOWLEDGE.items() if name in other.flags)
+            raise RunError(f"{flag(name)} applies to --knowledge {owners} only")
+    detector = choose_detector(flags, data, regions)
+    return InputConfig(flags.knowledge, regions, detector, threshold=flags.threshold)
+
+
+def choose_detector(flags: Submit, data: DataFolder, regions: RegionsName | None) -> str | None:
+    """The given source of detections, or else the first in `SOURCES` that the data allows."""
+    if not KNOWLEDGE[flags.knowledge].uses_detector and regions != "detector":
+        if flags.detector or flags.detectors:
+            raise RunError("detectors serve --knowledge detected and --regions detector only")
+        return None
+    able = {
+        n: s for n, s in SOURCES.items() if s.detects and (s.has_features or regions != "detector")
+    }
+    stored = Detectors.load(flags.detectors).source if flags.detectors else None
+    if stored and flags.detector not in (None, stored):
+        raise RunError(f"{flags.detectors} holds {stored} detectors; leave --detector out")
+    if name := stored or flags.detector:
+        if name not in able:
+            purpose = "give --regions detector its features" if regions == "detector" else "detect"
+            raise RunError(f"the detector {name!r} cannot {purpose}; use {' or '.join(able)}")
+        return name
+    held = {"features": data.has_features, "photos": data.has_photos}
+    if name := next((n for n, source in able.items() if held.get(source.needs)), None):
+        return name
+    works = "statistical, ground-truth" if data.scene_graphs_file(flags.val) else "statistical"
+    lacks = "no photos" if data.has_features else "neither object features nor photos"
+    raise RunError(f"{data.root} has {lacks} to detect in; use --knowledge {works} or none")
+
+
+def _changes(before: object, after: object, prefix: str = "") -> dict[str, Any]:
+    usual = dict(flatten(before, prefix))
+    return {name: value for name, value in flatten(after or {}, prefix) if usual.get(name) != value}
+
+
+def _recipe(flags: Submit, spec: ReasonerSpec, base: Recipe, custom: bool) -> Recipe:
+    source = KNOWLEDGE[flags.knowledge]
+    if flags.boxes:  # rows with equal labels now differ by their boxes
+        if "boxes" in spec.unused or not source.has_graphs:
+            raise RunError("--boxes applies to MAC with knowledge from scene graphs only")
+        base = replace(base, boxes=True, rows=replace(base.rows, distinct=False))
+    if flags.epochs is not None:
+        base = replace(base, epochs=flags.epochs, min_steps=0)
+    recipe = replace(
+        with_options(with_options(base, flags.model), flags.optimizer),
+        rows=with_options(base.rows, flags.rows),
+        batch_size=flags.batch_size or base.batch_size,
+        learning_rate=flags.learning_rate or base.learning_rate,
+    )
+    for name in () if custom else unused_options(flags, spec):
+        if name.removeprefix("model.") in _changes(base, recipe):
+            raise RunError(
+                f"{flag(name)} has no effect with --reasoner {flags.reasoner} and "
+                f"--knowledge {flags.knowledge}; leave it out"
+            )
+    if "heads" not in spec.unused and not custom and recipe.dim % recipe.heads:
+        raise RunError(f"--model.dim {recipe.dim} is no multiple of --model.heads {recipe.heads}")
+    return recipe
