@@ -4,7 +4,7 @@ from gqa_programs import steps
 from gqa_programs.errors import ProgramError
 from gqa_programs.execution.executor import Execution, Executor, PreparedGraph, StepResult
 from gqa_programs.generation.generator import Draft, Generator
-from gqa_programs.program import Program, parse_program, program_of
+from gqa_programs.program import Program, parse_program, program_of, semantic_str
 from gqa_programs.statistics import Statistics
 
 __all__ = [
@@ -19,5 +19,6 @@ __all__ = [
     "StepResult",
     "parse_program",
     "program_of",
+    "semantic_str",
     "steps",
 ]

@@ -85,9 +85,9 @@ class GraphIndex:
         """An object's attributes of one type. The types `name` and `type` give its singular."""
         if type_name in ("name", "type"):
             return [self.names[number].singular]
-        known = self.lexicon.ontology.attribute_types.get(type_name, ())
+        known = self.lexicon.typed.get(type_name, frozenset())
         stated = [a for a in self.stated[number] if a in known]
-        return stated or [a for a in known if a in self.attributes[number]]
+        return stated or sorted(known & self.attributes[number])
 
     def center(self, number: int) -> tuple[float, float]:
         """As shares of the image's width and height."""

@@ -58,9 +58,11 @@ class Lexicon:
     """Looks up labels. Every lookup is cached, so one lexicon should serve many graphs."""
 
     def __init__(self, ontology: Ontology | None = None) -> None:
-        self.ontology = ontology or Ontology.load()
+        self.ontology = ontology or _built_in_ontology()
         self.common_sense = sense = _common_sense()
-        self.places = frozenset(self.ontology.attribute_types["place"])
+        self.typed = {
+            name: frozenset(found) for name, found in self.ontology.attribute_types.items()
+        }
         self._relations = {word: key for key, words in sense.relations.items() for word in words}
         self._layouts = self._relations | {
             word: key for key, words in sense.layouts.items() for word in words
@@ -77,7 +79,7 @@ class Lexicon:
         singular = self.ontology.singular(text)
         kinds = [singular, *self.ontology.categories(text)]
         implied = [a for a, names in self.common_sense.implied.items() if _share(kinds, names)]
-        if singular in self.places:
+        if singular in self.typed["place"]:
             kinds.append("place")
         if "person" in kinds:
             kinds += [] if "female" in implied else ["he"]
@@ -136,6 +138,11 @@ def short_answer(predicate: str) -> str:
     """A predicate as GQA gives it for an answer: `left` for "to the left of"."""
     words = predicate.split()
     return words[-2] if len(words) > 2 and words[-1] == "of" else predicate
+
+
+@cache
+def _built_in_ontology() -> Ontology:
+    return Ontology.load()
 
 
 @cache

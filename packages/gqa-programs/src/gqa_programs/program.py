@@ -18,21 +18,14 @@ _NEGATED = re.compile(r"not\((.*)\)")
 _VALUE_NAMES = {"objects": "objects", "truth": "yes or no", "answer": "an answer"}
 
 
-class Program(Struct, frozen=True, gc=False):
+class Program(Struct, frozen=True, gc=False, cache_hash=True):
     """Steps that read only earlier steps. The last one gives the answer."""
 
     steps: tuple[ProgramStep, ...]
 
     def __str__(self) -> str:
         """The form of GQA's `semanticStr`."""
-        return "->".join(
-            [
-                f"{step.operation}: {step.argument} {step.dependencies}"
-                if step.dependencies
-                else f"{step.operation}: {step.argument}"
-                for step in self.semantic()
-            ]
-        )
+        return semantic_str(self.semantic())
 
     def semantic(self) -> list[Step]:
         """The form of GQA's `semantic`."""
@@ -58,6 +51,18 @@ class Program(Struct, frozen=True, gc=False):
                 for step in plain
             )
         )
+
+
+def semantic_str(semantic: Sequence[Step]) -> str:
+    """GQA's `semanticStr` for a `semantic` list."""
+    return "->".join(
+        [
+            f"{step.operation}: {step.argument} {step.dependencies}"
+            if step.dependencies
+            else f"{step.operation}: {step.argument}"
+            for step in semantic
+        ]
+    )
 
 
 def parse_program(source: str | Sequence[Step]) -> Program:

@@ -93,13 +93,13 @@ class K:
     choose_floor = 0.001
     attached = 0.3
     background = 0.4
-    plural = 0.9
-    count_power = 0.7
+    plural = 2.2
+    count_power = 0.28
     count_binary = 0.3
-    size_even = 0.05
+    size_even = 0.34
     size_tall = 0.3
     size_height = 0.7
-    size_long = 0.3
+    size_long = 0.075
     size_length = 0.7
     size_pose = 0.7
     answer_presence = 1.0

@@ -31,12 +31,12 @@ def run_exactly(program: Program, index: GraphIndex) -> list[Found | Answers | b
     """Each step's objects, truth or candidate answers."""
     values: list[Any] = []
     for step in program.steps:
-        first = values[step.inputs[0]] if step.inputs else {}
-        last = values[step.inputs[-1]] if step.inputs else {}
+        if isinstance(step, ops.Select):
+            values.append(_named(index, step.name))
+            continue
+        first, last = values[step.inputs[0]], values[step.inputs[-1]]
         value: Found | Answers | bool
         match step:
-            case ops.Select():
-                value = _named(index, step.name)
             case ops.Filter():
                 value = _filter(index, first, step)
             case ops.Relate():

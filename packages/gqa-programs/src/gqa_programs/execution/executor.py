@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from gqa_data import SceneGraph
 from gqa_vocab import Ontology
@@ -41,9 +42,12 @@ class Execution:
         self._ids = ids
         self.exact = exact
         """True if the answer follows from the graph by logic, and False if it is inferred."""
-        self.probabilities = _answers(values[-1])
+        self.answer = min(_weights(values[-1]).items(), key=_best_first)[0]
+
+    @cached_property
+    def probabilities(self) -> dict[str, float]:
         """Candidate answer -> probability, the highest first. They sum to 1."""
-        self.answer = next(iter(self.probabilities))
+        return _answers(self._values[-1])
 
     @cached_property
     def steps(self) -> list[StepResult]:
@@ -111,14 +115,23 @@ class Executor:
         return PreparedGraph(GraphIndex(graph, self.lexicon), self._priors)
 
 
+def _weights(value: _Value) -> dict[str, float]:
+    if isinstance(value, dict):
+        return cast(dict[str, float], value)
+    assert not isinstance(value, Candidates)
+    return {"yes": float(value), "no": 1.0 - value}
+
+
 def _answers(value: _Value) -> dict[str, float]:
-    if isinstance(value, bool | float):
-        return _sorted({"yes": float(value), "no": 1.0 - value})
-    assert isinstance(value, dict)
-    total = sum(value.values())
-    return _sorted({str(answer): weight / total for answer, weight in value.items()})
+    weights = _sorted(_weights(value))
+    total = sum(weights.values())
+    return {answer: weight / total for answer, weight in weights.items()}
+
+
+def _best_first(item: tuple[str, float]) -> tuple[float, str]:
+    """Ties go by the alphabet, because the order of a program's options can give a hint."""
+    return -item[1], item[0]
 
 
 def _sorted(weights: dict[str, float]) -> dict[str, float]:
-    """Ties go by the alphabet, because the order of a program's options can give a hint."""
-    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
+    return dict(sorted(weights.items(), key=_best_first))

@@ -33,7 +33,7 @@ def _stated(it: Phrase, *attributes: str) -> str:
 
 
 def query(view: View, types: Types) -> Sample:
-    fact = view.pick(view.facts(types))
+    fact = view.fact(types)
     it = _subject(view, fact)
     require(fact.attribute not in it.text and (fact.type != "state" or it.label in _WATERS))
     return Sample(
@@ -49,8 +49,8 @@ def query(view: View, types: Types) -> Sample:
 
 def _varied_fact(view: View, types: Types) -> Fact:
     """Most attributes in the graphs are colors, so half of the draws look for another type."""
-    fact = view.pick(view.facts(types))
-    return view.pick(view.facts(types)) if fact.type == "color" and view.flip() else fact
+    fact = view.fact(types)
+    return view.fact(types) if fact.type == "color" and view.flip() else fact
 
 
 def verify(view: View, types: Types = ()) -> Sample:
@@ -69,7 +69,7 @@ def verify(view: View, types: Types = ()) -> Sample:
 
 def verify_this(view: View, types: Types = ()) -> Sample:
     """ "Is this a white table?" """
-    fact = view.pick(view.facts(types))
+    fact = view.fact(types)
     asked, _ = view.shuffled(fact.attribute, view.decoy(fact))
     it = plain(view, fact.number)
     require(it.be == "is" and not view.rivals(fact.number, it.label))
@@ -105,7 +105,7 @@ def _claims(view: View, first: Fact, second: Fact) -> tuple[str, str]:
 
 
 def verify_two_attributes(view: View) -> Sample:
-    first = view.pick(view.facts())
+    first = view.fact()
     second = view.pick([f for f in view.facts_of[first.number] if f.type != first.type])
     claims = _claims(view, first, second)
     hide = view.ontology.types_of(first.attribute) + view.ontology.types_of(second.attribute)
@@ -129,7 +129,7 @@ def verify_two_attributes(view: View) -> Sample:
 
 def verify_two_objects(view: View, types: Types = ()) -> Sample:
     """ "Are both the cup and the plate white?" """
-    first = view.pick(view.facts(types))
+    first = view.fact(types)
     others = [f for f in view.facts((first.type,)) if f.number != first.number]
     holds = view.flip()
     second = view.pick([f for f in others if (f.attribute == first.attribute) == holds])

@@ -24,8 +24,7 @@ def member(view: View, number: int) -> Phrase:
 
 
 def _only_member(view: View) -> tuple[int, Phrase]:
-    number, category = view.pick(view.members[False])
-    require(not view.rivals(number, category))
+    number, category = view.pick(view.only_members)
     return number, plain(view, number, category)
 
 

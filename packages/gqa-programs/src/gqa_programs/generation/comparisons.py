@@ -11,7 +11,7 @@ _CLEARLY_LARGER = 3.0  # times the area
 
 
 def _pair(view: View, types: tuple[str, ...], equal: bool) -> tuple[Fact, Fact]:
-    first = view.pick(view.facts(types))
+    first = view.fact(types)
     others = [f for f in view.facts((first.type,)) if f.number != first.number]
     second = view.pick([f for f in others if (f.attribute == first.attribute) == equal])
     require(equal or view.lacks(second.number, first.attribute, first.type))

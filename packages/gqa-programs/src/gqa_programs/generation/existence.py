@@ -96,7 +96,7 @@ def exist_with(
     view: View, types: tuple[str, ...] = (), negated: bool = False, alternative: bool = False
 ) -> Sample:
     """ "Is there a red cup?", "... a cup that is not red?" or "... a red cup or plate?" """
-    fact = view.pick(view.facts(types))
+    fact = view.fact(types)
     name = view.names[fact.number]
     label, decoy = askable(view, name.text), view.decoy(fact)
     # Whichever attribute is asked, the other objects of that name must not leave it open.

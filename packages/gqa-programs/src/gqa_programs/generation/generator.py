@@ -18,7 +18,7 @@ from gqa_programs.generation.grammar import Wording, load_grammar
 from gqa_programs.generation.question_types import QUESTION_TYPES
 from gqa_programs.generation.sample import Sample
 from gqa_programs.generation.view import UnfitError, View
-from gqa_programs.program import Program
+from gqa_programs.program import Program, semantic_str
 from gqa_programs.statistics import Statistics
 
 _PATIENCE = 200  # failed draws in a row after which a graph has nothing more to ask
@@ -48,18 +48,21 @@ class Draft:
         self._sample = sample
         self._wordings = wordings
         self._rng = rng
-        self._mentions = [(f" {noun}", object_ids[number]) for noun, number in sample.mentions]
+        self._mentions = [(f" {noun} ", object_ids[number]) for noun, number in sample.mentions]
         named = sample.named
-        self._named = [] if named is None else [(f" {answer}", object_ids[named])]
+        self._named = [] if named is None else [(f" {answer} ", object_ids[named])]
 
     def wordings(self, count: int | None = None) -> list[str]:
         """Equivalent sentences: `count` random ones, or one for each wording in the grammar."""
         rng, chosen = self._rng, self._wordings
         if count is not None:
             chosen = rng.sample(chosen, min(count, len(chosen)))
-        forms = [forms[0] if len(forms) == 1 else rng.choice(forms) for _, forms in chosen]
+        slots = self._sample.slots
         try:
-            texts = [form.format_map(self._sample.slots) for form in forms]
+            texts = [
+                (forms[0] if len(forms) == 1 else rng.choice(forms)).format_map(slots)
+                for _, forms in chosen
+            ]
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise ProgramError(f"a wording of {self.types.detailed} is wrong: {error}") from error
         return [text[:1].upper() + text[1:] for text in texts]
@@ -68,7 +71,7 @@ class Draft:
         """GQA's links from words to objects, for one wording."""
         return Annotations(
             self.positions(text),
-            _positions(self.answer, self._named),
+            _positions(self.answer, self._named) if self._named else {},
             _positions(self.full_answer, self._named + self._mentions),
         )
 
@@ -177,6 +180,7 @@ class _Mix:
 
 def _question(draft: Draft, image_id: str, question_id: str) -> Question:
     [text] = draft.wordings(1)
+    semantic = draft.program.semantic()
     return Question(
         id=question_id,
         image_id=image_id,
@@ -188,20 +192,18 @@ def _question(draft: Draft, image_id: str, question_id: str) -> Question:
         entailed=[],
         equivalent=[question_id],
         annotations=draft.annotations(text),
-        semantic=draft.program.semantic(),
-        semantic_str=str(draft.program),
+        semantic=semantic,
+        semantic_str=semantic_str(semantic),
     )
 
 
 def _positions(sentence: str, mentions: list[tuple[str, str]]) -> dict[str, str]:
     """A word's position, or a half-open range of them -> an object's id."""
-    spaced = f" {sentence}"
+    spaced = f" {sentence.rstrip('?.')} ".replace(",", "")
     found = {}
     for noun, object_id in mentions:
-        at = spaced.find(noun)
-        while at >= 0 and spaced[at + len(noun) : at + len(noun) + 1].isalpha():
-            at = spaced.find(noun, at + 1)
-        if at >= 0:
-            start, length = spaced.count(" ", 0, at), noun.count(" ")
+        before, present, _ = spaced.partition(noun)
+        if present:
+            start, length = before.count(" "), noun.count(" ") - 1
             found[str(start) if length == 1 else f"{start}:{start + length}"] = object_id
     return found

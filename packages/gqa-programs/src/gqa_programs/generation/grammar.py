@@ -44,6 +44,7 @@ class Grammar(Struct, forbid_unknown_fields=True):
     version: int
     references: References
     types: Annotated[dict[str, TypeEntry], Meta(min_length=1)]
+    complete_edges: bool = False
     categories: dict[str, _Words] = {}
     aliases: dict[str, _Words] = {}
     verbs: dict[str, str] = {}

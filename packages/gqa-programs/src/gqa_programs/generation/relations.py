@@ -192,7 +192,7 @@ def choose(view: View) -> Sample:
 
 def same_attribute(view: View, types: tuple[str, ...]) -> Sample:
     """ "What piece of furniture has the same color as the lamp?" """
-    fact = view.pick(view.facts(types))
+    fact = view.fact(types)
     it, name = member(view, fact.number), view.names[fact.number]
     twins = [f for f in view.facts(types) if f.attribute == fact.attribute and f != fact]
     twin = view.pick(twins).number

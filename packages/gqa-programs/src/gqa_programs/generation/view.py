@@ -60,6 +60,7 @@ class View:
         self.random = rng.random
         self._called: dict[str, list[int]] = {}
         self._facts: dict[tuple[str, ...], list[Fact]] = {}
+        self._waiting: dict[tuple[str, ...], list[Fact]] = {}
 
     def pick(self, items: Sequence[T]) -> T:
         if not items:
@@ -77,11 +78,15 @@ class View:
         if label not in self._called:
             related = self.lexicon.related
             stated = self.index.by_kind.get(self.lexicon.name(label).singular, ())
-            self._called[label] = [
-                number
-                for number, name in enumerate(self.names)
-                if label in ANYTHING or number in stated or related(label, name.text)
-            ]
+            self._called[label] = (
+                list(self.numbers)
+                if label in ANYTHING
+                else [
+                    number
+                    for number, name in enumerate(self.names)
+                    if related(label, name.text) or number in stated
+                ]
+            )
         return self._called[label]
 
     def rivals(self, number: int, label: str) -> list[int]:
@@ -112,6 +117,10 @@ class View:
         return members
 
     @cached_property
+    def only_members(self) -> list[tuple[int, str]]:
+        return [member for member in self.members[False] if len(self.called(member[1])) == 1]
+
+    @cached_property
     def facts_of(self) -> list[list[Fact]]:
         type_of = self.ontology.attribute_type
         return [
@@ -134,6 +143,13 @@ class View:
                 )
             ]
         return self._facts[types]
+
+    def fact(self, types: tuple[str, ...] = ()) -> Fact:
+        """One of `facts`. They take turns, so that the questions cover the objects evenly."""
+        if not (waiting := self._waiting.get(types)):
+            waiting = self._waiting[types] = self.facts(types).copy()
+            require(waiting)
+        return waiting.pop(int(self.random() * len(waiting)))
 
     def lacks(self, number: int, attribute: str, type_name: str) -> bool:
         """Whether the object has another attribute of the type, and none that is like this one."""
@@ -186,7 +202,7 @@ class View:
             return False
         asked = self.lexicon.predicate(link.predicate)
         subject, target = (number, link.anchor) if link.role == "s" else (link.anchor, number)
-        if asked.meaning in SIDEWAYS:
+        if asked.meaning in SIDEWAYS and not self.grammar.complete_edges:
             offset = self.index.center(subject)[0] - self.index.center(target)[0]
             if (offset < 0) == (asked.meaning == "left"):
                 return True
