@@ -16,6 +16,7 @@ KINDS_OF = {
     "person": {"man", "woman"},
     "vehicle": {"bicycle", "boat", "car", "truck"},
 }
+SINGULARS = {"men": "man", "women": "woman", "people": "person"}
 MATERIALS = {"brick", "steel", "wicker", "wood"}
 
 
@@ -81,10 +82,8 @@ def run_step(graph, operation, argument, inputs):
         case ["same" | "different" as word, aspect], [[a], [b]]:
             return (value(graph, a, aspect) == value(graph, b, aspect)) == (word == "same")
         case ["common"], [[a], [b]]:
-            [aspect] = [
-                x for x in ("color", "material") if value(graph, a, x) == value(graph, b, x)
-            ]
-            return aspect
+            [shared] = set(a["attributes"]) & set(b["attributes"])
+            return "material" if shared in MATERIALS else "color"
         case ["and"], [bool(a), bool(b)]:
             return a and b
         case ["or"], [bool(a), bool(b)]:
@@ -117,11 +116,12 @@ def test_programs_give_the_written_answers(drawn_questions, drawn_graphs):
 
 def test_the_wording_holds_every_word_that_its_program_turns_on(drawn_questions):
     unspoken = {"_", "s", "o", "?", "", "scene", "object", "name", "hposition", "color", "material"}
+    irregular = {"man": "men", "woman": "women", "person": "people"}
     for question in drawn_questions.values():
         for step in question["semantic"]:
             for part in set(re.split("[,|]", step["argument"].split(" (")[0])) - unspoken:
                 word = part.split()[2] if part.startswith("to the") else part
-                assert word in question["question"], question
+                assert word in question["question"] or irregular[word] in question["question"]
 
 
 def test_program_text_spells_out_the_steps(distinct):
@@ -142,7 +142,9 @@ def test_annotations_and_programs_point_at_objects_that_fit(distinct, drawn_grap
             for position, object_id in positions.items():
                 start, _, stop = position.partition(":")
                 *adjectives, noun = words[int(start) : int(stop or int(start) + 1)]
-                assert is_a(objects[object_id], noun), question
+                assert is_a(objects[object_id], SINGULARS.get(noun, noun)) or is_a(
+                    objects[object_id], noun[:-1]
+                ), question
                 assert all(has(objects[object_id], word) for word in adjectives), question
                 checked[field] += 1
         for noun, object_id in re.findall(r": (\w+)[\w ,|]* \((\d+)\)", question["semanticStr"]):

@@ -1,6 +1,7 @@
 """The written world: its layout, its graphs, its pixels, and care for the folder."""
 
 import json
+import zlib
 from collections import Counter
 from itertools import permutations
 from pathlib import Path
@@ -83,6 +84,11 @@ def test_choices_cover_val_and_hold_the_answer(drawn):
     for key, lists in choices.items():
         assert questions[key]["answer"] in lists["plausible"]
         assert set(lists["plausible"]) <= set(lists["valid"])
+
+
+def test_the_scenes_are_those_of_release_0_1(drawn):
+    """Stored runs and published toy scores depend on them."""
+    assert zlib.crc32((drawn / "sceneGraphs/train_sceneGraphs.json").read_bytes()) == 3519994631
 
 
 def test_left_and_right_follow_gqas_rule(drawn_graphs):
@@ -229,11 +235,27 @@ def test_a_new_photo_comes_with_its_answers_and_overwrites_nothing(tmp_path):
         draw_photo(path, seed=2)
 
 
-def test_the_command(tmp_path, capsys):
-    assert main([str(tmp_path / "toy"), "--images", "3"]) == 0
-    assert "train 3, val 2" in capsys.readouterr().out
-    assert main([str(tmp_path / "new.jpg"), "--photo"]) == 0
-    assert "new.jpg shows: " in capsys.readouterr().out
+def test_the_photo_of_the_readme_has_yellow_bananas(tmp_path):
+    assert draw_photo(tmp_path / "new.jpg").answers["What color are the bananas?"] == "yellow"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "printed"),
+    [("toy", ["--images", "3"], "train 3, val 2"), ("new.jpg", ["--photo"], "new.jpg shows: ")],
+)
+def test_the_command_replaces_its_output_only_with_overwrite(
+    tmp_path, capsys, name, flags, printed
+):
+    arguments = [str(tmp_path / name), *flags]
+    main(arguments)
+    assert printed in capsys.readouterr().out
+    before = contents(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main([*arguments, "--seed", "1"])
+    assert "--overwrite" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+    main([*arguments, "--seed", "1", "--overwrite"])
+    assert contents(tmp_path) != before
 
 
 @pytest.mark.parametrize(
@@ -241,7 +263,8 @@ def test_the_command(tmp_path, capsys):
     [
         (["toy", "--images", "0"], "at least 1 train image"),
         (["toy", "--seed", "-1"], "seed"),
-        (["taken"], "is a file"),
+        (["taken", "--overwrite"], "is a file"),
+        ([".", "--overwrite"], "no part of a toy world"),
         (["taken/toy"], "taken"),
         (["new.png", "--photo"], ".jpg"),
     ],
@@ -249,6 +272,7 @@ def test_the_command(tmp_path, capsys):
 def test_the_command_gives_one_line_for_bad_input(tmp_path, monkeypatch, capsys, arguments, cause):
     monkeypatch.chdir(tmp_path)
     Path("taken").touch()
-    assert main(arguments) == 1
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
     [line] = capsys.readouterr().err.splitlines()
     assert cause in line

@@ -19,7 +19,6 @@ SMALL_KINDS = frozenset((*PLURALS, "cat", "fish", "hat"))
 ARTIFACTS = frozenset(("boat", "bottle", "car", "chair", "cup", "table", "truck", "umbrella"))
 
 COLORS = ("blue", "brown", "green", "navy", "pink", "purple", "red", "yellow")
-COLOR_HYPERNYMS = {"navy": "blue"}
 MATERIALS = ("brick", "steel", "wicker", "wood")
 WEATHERS = ("cloudy", "rainy", "sunny")
 
@@ -52,16 +51,6 @@ PAIRINGS = {
         converse="under",
     ),
 }
-
-
-def has_color(actual: str, asked: str) -> bool:
-    """Whether a thing painted `actual` counts as `asked`: navy things are blue too."""
-    return asked in (actual, COLOR_HYPERNYMS.get(actual))
-
-
-def unlike_colors(color: str) -> list[str]:
-    """The colours that nobody could use for a thing painted `color`, nor the other way round."""
-    return [c for c in COLORS if not has_color(color, c) and not has_color(c, color)]
 
 
 def names_of(kinds: tuple[str, ...]) -> tuple[str, ...]:

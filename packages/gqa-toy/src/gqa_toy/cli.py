@@ -7,9 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 import tyro
-from gqa_data import DataError
+from gqa_data import check_outputs, command
 
-from gqa_toy.errors import ToyError
 from gqa_toy.photo import draw_photo
 from gqa_toy.settings import ToySettings
 from gqa_toy.splits import SPLITS
@@ -17,36 +16,30 @@ from gqa_toy.world import write_world
 
 
 @dataclass(frozen=True)
-class Command:
+class Arguments:
     """Draw a small world in GQA's formats, or one new photo of it."""
 
     dir: tyro.conf.Positional[Path]
-    """A new or empty folder, or a toy world to replace. With --photo, the JPEG to write."""
+    """A new or empty folder. With --photo, the JPEG to write."""
     world: tyro.conf.OmitArgPrefixes[ToySettings]
     photo: bool = False
     """Draw one photo that no world contains, and print some questions about it."""
+    overwrite: bool = False
+    """Replace an existing toy world or photo. A folder with other files is never replaced."""
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        command = tyro.cli(
-            Command, args=argv, prog="gqa-toy", config=(tyro.conf.FlagCreatePairsOff,)
-        )
-        if command.photo:
-            _photo(command.dir, command.world.seed)
+def main(argv: Sequence[str] | None = None) -> None:
+    args = tyro.cli(Arguments, args=argv, prog="gqa-toy", config=(tyro.conf.FlagCreatePairsOff,))
+    with command("gqa-toy"):
+        check_outputs([args.dir], overwrite=args.overwrite)
+        if args.photo:
+            _photo(args.dir, args.world.seed, args.overwrite)
         else:
-            _world(command.dir, command.world)
-    except (ToyError, DataError, OSError) as error:
-        print(f"gqa-toy: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("gqa-toy: interrupted", file=sys.stderr)
-        return 130
-    return 0
+            _world(args.dir, args.world)
 
 
-def _photo(path: Path, seed: int) -> None:
-    photo = draw_photo(path, seed)
+def _photo(path: Path, seed: int, overwrite: bool) -> None:
+    photo = draw_photo(path, seed, overwrite=overwrite)
     things = (" ".join([*thing.attributes, thing.name]) for thing in photo.graph.objects.values())
     print(f"{path} shows: {', '.join(things)}")
     for question, answer in islice(photo.answers.items(), 5):

@@ -1,5 +1,6 @@
 """Object features as a detector would give them: unlabelled boxes, described from pixels."""
 
+from functools import cache
 from io import BytesIO
 from random import Random
 
@@ -67,7 +68,10 @@ def describe(photo: Image.Image, boxes: list[Box]) -> NDArray[np.float32]:
     directions on a 4 x 4 grid; and a 4 x 4 x 4 colour histogram.
     """
     size = (_CROP, _CROP)
-    pixels = np.stack([np.asarray(photo.resize(size, Image.Resampling.BOX, b)) for b in boxes])
+    strip = Image.new("RGB", (_CROP, _CROP * len(boxes)))  # One conversion serves all the crops.
+    for row, box in enumerate(boxes):
+        strip.paste(photo.resize(size, Image.Resampling.BOX, box), (0, row * _CROP))
+    pixels = np.asarray(strip).reshape(len(boxes), *size, 3)
     red, green, blue = np.moveaxis(pixels, -1, 0).astype(np.float32, order="C") / 255
 
     darkest = np.minimum(np.minimum(red, green), blue)
@@ -82,13 +86,20 @@ def describe(photo: Image.Image, boxes: list[Box]) -> NDArray[np.float32]:
 
     levels = pixels >> 6
     bins = (levels[..., 0] * 16 + levels[..., 1] * 4 + levels[..., 2]).reshape(len(boxes), -1)
-    colors = np.sqrt([np.bincount(row, minlength=64) / row.size for row in bins])
+    slots = bins + 64 * np.arange(len(boxes))[:, None]
+    counts = np.bincount(slots.ravel(), minlength=64 * len(boxes)).reshape(len(boxes), 64)
+    colors = np.sqrt(counts / _CROP**2)
 
     return np.concatenate([shape, *edges, 2 * colors], axis=1, dtype=np.float32)
 
 
 def _pool(maps: NDArray[np.floating], cells: int) -> NDArray[np.floating]:
     """Average (n, side, side) maps over a square grid, to (n, cells * cells)."""
-    step = _CROP // cells
-    mean = np.repeat(np.eye(cells, dtype=np.float32), step, axis=1) / step
+    mean = _cell_means(cells)
     return np.asarray(mean @ maps @ mean.T).reshape(len(maps), -1)
+
+
+@cache
+def _cell_means(cells: int) -> NDArray[np.floating]:
+    step = _CROP // cells
+    return np.repeat(np.eye(cells, dtype=np.float32), step, axis=1) / step

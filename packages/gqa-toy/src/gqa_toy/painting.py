@@ -29,8 +29,8 @@ def paint(scene: Scene, rng: Random) -> bytes:
     """The scene's photo, as the bytes of a JPEG file."""
     photo = _background(scene, rng)
     for thing in scene.things:
-        sprite = _sprite(thing.kind, thing.color, thing.material, thing.plural)
-        sprite = sprite.resize((thing.w, thing.h), Image.Resampling.BILINEAR)
+        sprite = _premultiplied(thing.kind, thing.color, thing.material, thing.plural)
+        sprite = sprite.resize((thing.w, thing.h), Image.Resampling.BILINEAR).convert("RGBA")
         if thing.mirrored:
             sprite = sprite.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         photo.paste(sprite, (thing.x, thing.y), sprite)
@@ -54,6 +54,7 @@ def _background(scene: Scene, rng: Random) -> Image.Image:
     return photo
 
 
+@cache
 def _texture(material: str, width: int, height: int) -> NDArray[np.bool_]:
     """True where the material's pattern covers the paint."""
     y, x = np.mgrid[:height, :width]
@@ -75,6 +76,11 @@ def _contour(kind: str) -> Image.Image:
 
 
 @cache
+def _premultiplied(kind: str, color: str, material: str | None, plural: bool) -> Image.Image:
+    """Pillow would otherwise convert the sprite to this mode for every resize."""
+    return _sprite(kind, color, material, plural).convert("RGBa")
+
+
 def _sprite(kind: str, color: str, material: str | None, plural: bool) -> Image.Image:
     """The thing on a clear ground, at canvas size."""
     sprite = Image.new("RGBA", sprite_size(kind, plural))

@@ -8,8 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gqa_toy.asking import SERIAL
-from gqa_toy.sheets import Sheet
+from gqa_toy.sheets import SERIAL, Sheet
 from gqa_toy.splits import Split
 
 _TRAIN_SHARDS = 10
@@ -61,7 +60,10 @@ def write_split(
     rng = np.random.default_rng([seed, split.digit])
 
     def stamped(parts: Iterable[tuple[bytes, list[bytes]]]) -> list[bytes]:
-        members = [member.replace(_MARK, serial) for serial, part in parts for member in part]
+        members: list[bytes] = []
+        for serial, part in parts:
+            marked = part and _MARK in part[0]
+            members += [member.replace(_MARK, serial) for member in part] if marked else part
         return [members[index] for index in rng.permutation(len(members)).tolist()]
 
     with ExitStack() as stack:
@@ -77,8 +79,8 @@ def write_split(
             members = stamped(own)
             for index, shard in enumerate(shards):
                 shard.extend(members[index :: len(shards)])
-            counts = (sheet.balanced for _, sheet in block)
-            balanced.extend(stamped((n, m[:c]) for (n, m), c in zip(own, counts, strict=True)))
+            picks = zip(own, (sheet.balanced for _, sheet in block), strict=True)
+            balanced.extend(stamped((n, [m[i] for i in chosen]) for (n, m), chosen in picks))
             if split.name != "train":
                 submission.extend(stamped((n, sheet.unlabelled) for n, sheet in block))
             if lists:

@@ -34,11 +34,6 @@ class Thing:
     y: int = 0
     number: int = 0
 
-    @property
-    def vague(self) -> bool:
-        """Whether it is labelled by its category alone, so that the graph hides its kind."""
-        return self.name in catalog.CATEGORIES
-
     def object_id(self, serial: str) -> str:
         return f"{self.number}{serial}"
 

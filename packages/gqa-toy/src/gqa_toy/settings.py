@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # Bump whenever the same settings would give other files: worlds on disk are reused by it.
-WORLD_VERSION = 2
+WORLD_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
-from gqa_data import Regions, write_object_features, write_scene_graphs
+from gqa_data import Regions, SceneGraph, write_object_features, write_scene_graphs
 from tqdm import tqdm
 
 from gqa_toy.errors import ToyError
@@ -15,12 +15,12 @@ from gqa_toy.painting import paint
 from gqa_toy.question_files import json_object, write_split
 from gqa_toy.scenes import Scene, compose_scene
 from gqa_toy.settings import ToySettings
-from gqa_toy.sheets import Sheet, inquire, write_sheet
+from gqa_toy.sheets import SERIAL, Sheet, toy_generator, write_sheet
 from gqa_toy.splits import SPLITS, Split
 
 _BALANCED = 20  # questions an image: more than GQA's, so that a small world trains a model
 _REAL_BALANCED = 13
-_REPEATED_SCENES = 300  # in each split, when only questions are written
+_REPEATED_SCENES = 250  # in each split, when only questions are written
 _DEFAULTS = ToySettings()
 
 
@@ -50,18 +50,22 @@ def _count(settings: ToySettings, split: Split) -> int:
 
 
 def _scene(settings: ToySettings, split: Split, index: int) -> tuple[Scene, Random]:
-    """One image's scene, and the generator to go on with. No image depends on another."""
+    """One image's scene, and the random numbers to go on with. No scene depends on another."""
     rng = Random(f"{settings.seed}/{split.name}/{index}")
     return compose_scene(rng), rng
 
 
 def _sheets(settings: ToySettings, split: Split, choices: bool) -> Iterator[Sheet]:
+    generator = toy_generator(settings.seed * len(SPLITS) + split.digit)
+
     def sheet(index: int) -> Sheet:
         scene, rng = _scene(settings, split, index)
         return write_sheet(
-            inquire(scene, rng),
+            scene,
+            generator,
             rng,
-            id_prefix=split.id_prefix,
+            split,
+            serial=SERIAL if settings.questions_only else split.serial(index),
             balanced=_REAL_BALANCED if settings.questions_only else _BALANCED,
             choices=choices,
         )
@@ -90,16 +94,8 @@ def _write_questions(root: Path, settings: ToySettings, progress: bool) -> None:
 
 
 def _write_images(root: Path, settings: ToySettings, progress: bool) -> None:
-    """Graphs, photos and object features. Scenes are cheap, so each pass composes them anew."""
-    for split in SPLITS:
-        if split.annotated:
-            serials = map(split.serial, range(_count(settings, split)))
-            graphs = (
-                (split.id_prefix + serial, _scene(settings, split, index)[0].graph(serial))
-                for index, serial in enumerate(serials)
-            )
-            write_scene_graphs(root / "sceneGraphs" / f"{split.name}_sceneGraphs.json", graphs)
-
+    """Photos, object features and graphs."""
+    graphs: dict[str, SceneGraph] = {}
     images = [(split, index) for split in SPLITS for index in range(_count(settings, split))]
     Random(settings.seed).shuffle(images)
     (root / "images").mkdir()
@@ -109,6 +105,8 @@ def _write_images(root: Path, settings: ToySettings, progress: bool) -> None:
         for split, index in bar:
             scene, rng = _scene(settings, split, index)
             image_id = split.id_prefix + split.serial(index)
+            if split.annotated:
+                graphs[image_id] = scene.graph(split.serial(index))
             jpeg = paint(scene, rng)
             (root / "images" / f"{image_id}.jpg").write_bytes(jpeg)
             yield image_id, find_regions(scene, jpeg, rng)
@@ -117,3 +115,11 @@ def _write_images(root: Path, settings: ToySettings, progress: bool) -> None:
     large, small = len(images) // 2, len(images) // 5
     sizes = [large, small, len(images) - large - small]
     write_object_features(root / "objects", photograph(), shard_sizes=sizes, rows=MAX_REGIONS)
+
+    for split in SPLITS:
+        if split.annotated:
+            ids = (
+                split.id_prefix + split.serial(index) for index in range(_count(settings, split))
+            )
+            path = root / "sceneGraphs" / f"{split.name}_sceneGraphs.json"
+            write_scene_graphs(path, ((image_id, graphs[image_id]) for image_id in ids))
