@@ -64,13 +64,13 @@ class Run(_Inputs):
         inputs = [self.questions, self.graphs, self.statistics, *self.ontology]
         check_outputs([self.out], inputs, overwrite=self.overwrite)
         executor = self.executor()
-        answers: dict[str, str] = {}  # in the questions' order
+        answers: dict[str, str | None] = {}  # in the questions' order
         by_image: dict[str, list[Question]] = defaultdict(list)
         total = 0
         for question in read_questions(self.questions):
             total += 1
             if question.semantic or question.semantic_str:
-                answers[question.id] = ""
+                answers[question.id] = None
                 by_image[question.image_id].append(_program_only(question))
         if not answers:
             raise ProgramError(f"{self.questions}: no question has semantic or semanticStr")
@@ -86,7 +86,7 @@ class Run(_Inputs):
                 f"{self.graphs}: has no graph for any image of {self.questions}, "
                 f"such as {next(iter(by_image))!r}"
             )
-        write_predictions(self.out, (pair for pair in answers.items() if pair[1]))
+        write_predictions(self.out, ((key, a) for key, a in answers.items() if a is not None))
         logger.info(f"Wrote {len(answers) - without_graph:,} answers to {self.out}.")
         if skipped := total - len(answers):
             logger.warning(f"Left out {skipped:,} questions that have no program.")

@@ -7,7 +7,7 @@ from gqa_data import SceneGraph
 from gqa_programs.lexicon import Lexicon
 from gqa_programs.steps import Role
 
-Edges = dict[tuple[str, int], list[int]]
+Edges = dict[tuple[str, int], list[tuple[int, str]]]  # to each object and its edge's predicate
 
 
 class GraphIndex:
@@ -66,15 +66,18 @@ class GraphIndex:
         for subject, label, target in self.edges:
             predicate = self.lexicon.predicate(label)
             for meaning in predicate.implies:
-                subjects.setdefault((meaning, target), []).append(subject)
-                objects.setdefault((meaning, subject), []).append(target)
+                subjects.setdefault((meaning, target), []).append((subject, predicate.text))
+                objects.setdefault((meaning, subject), []).append((target, predicate.text))
             if predicate.converse:
-                subjects.setdefault((predicate.converse, subject), []).append(target)
-                objects.setdefault((predicate.converse, target), []).append(subject)
+                subjects.setdefault((predicate.converse, subject), []).append((target, ""))
+                objects.setdefault((predicate.converse, target), []).append((subject, ""))
         return subjects, objects
 
-    def linked(self, anchor: int, predicate: str, role: Role) -> list[int]:
-        """The objects that have `role` in that relation with `anchor`. One may appear twice."""
+    def linked(self, anchor: int, predicate: str, role: Role) -> list[tuple[int, str]]:
+        """The objects that have `role` in that relation with `anchor`.
+
+        Each comes with the predicate that its edge states, or '' if the edge is the converse.
+        """
         subjects, objects = self._links
         key = self.lexicon.predicate(predicate).meaning, anchor
         if role == "_":
@@ -85,7 +88,9 @@ class GraphIndex:
         """An object's attributes of one type. The types `name` and `type` give its singular."""
         if type_name in ("name", "type"):
             return [self.names[number].singular]
-        known = self.lexicon.typed.get(type_name, frozenset())
+        known = self.lexicon.typed.get(type_name)
+        if known is None:  # GQA numbers some types. Any attribute without a named type may fit.
+            return [a for a in self.stated[number] if type_name and not self.lexicon.is_named(a)]
         stated = [a for a in self.stated[number] if a in known]
         return stated or sorted(known & self.attributes[number])
 
@@ -115,5 +120,8 @@ class GraphIndex:
             bearers = (
                 self.by_kind.get("sky", ()) if type_name == "weather" else range(len(self.ids))
             )
+            # A sky that is "cloudy" and "foggy" counts as foggy, the rarer of the two.
+            rates = dict(self.lexicon.common_sense.base_rates.get(type_name, ()))
             found = [a for number in bearers for a in self.stated[number]]
+            found.sort(key=lambda value: rates.get(value, 1))
         return [value for value in dict.fromkeys(found) if value in known]

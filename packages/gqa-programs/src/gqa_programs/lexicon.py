@@ -127,6 +127,26 @@ class Lexicon:
             return written
         return self.ontology.attribute_type(attribute) or written
 
+    def is_named(self, attribute: str) -> bool:
+        """Whether programs name the attribute's type."""
+        return self.ontology.attribute_type(attribute) in self.ontology.named_types
+
+    def compared(self, comparative: str) -> tuple[str, int]:
+        """The attribute that a comparative is about, and whether more (1) or less (-1) wins."""
+        word, _, rest = comparative.partition(" ")
+        stems = [
+            word[:-2],
+            word[:-1],
+            word[:-3],
+            f"{word[:-3]}y",
+        ]  # darker, wider, thinner, heavier
+        known = self.common_sense.comparatives
+        attribute = rest or next(
+            (s for s in stems if s in known or self.ontology.types_of(s)), stems[0]
+        )
+        reading = known.get(attribute, (attribute, 1))
+        return reading[0], -reading[1] if word == "less" else reading[1]
+
     def rank(self, name: str, attribute: str) -> int | None:
         """A name's group in `[ranks]`, from its nearest category. Group 0 has the most."""
         groups = self.common_sense.ranks.get(attribute, ())

@@ -11,8 +11,9 @@ import numpy as np
 
 from gqa_programs.execution.constants import K
 from gqa_programs.execution.geometry import Array, Geometry, sigmoid
-from gqa_programs.execution.priors import Priors, Weights
+from gqa_programs.execution.priors import Key, Priors, Weights
 from gqa_programs.index import GraphIndex
+from gqa_programs.lexicon import ANYTHING
 
 _ANYWHERE = (0.3, 0.3, 0.7, 0.7)
 _UNSCORED = 0.99
@@ -45,19 +46,44 @@ class Beliefs:
         self._relations: dict[str, Array] = {}
         self._likeness: dict[str, Array] = {}
 
-    def by_name(self, weights: Weights) -> Array:
-        """(V,)"""
-        return np.array([weights[name] for name in self.names])
+    @cached_property
+    def columns(self) -> dict[Key, list[int]]:
+        """A key of `Priors.keys` -> the names that have it."""
+        columns = defaultdict(list)
+        for column, name in enumerate(self.names):
+            for key in self.priors.keys(name):
+                columns[key].append(column)
+        return dict(columns)
+
+    @cached_property
+    def singulars(self) -> list[str]:
+        return [self.index.lexicon.name(name).singular for name in self.names]
+
+    @cached_property
+    def number_pairs(self) -> tuple[list[int], list[int]]:
+        """The names whose other grammatical number is a name too, and those other names."""
+        groups = (found for (how, _), found in self.columns.items() if how == "singular")
+        pairs = [found for found in groups if len(found) == 2]
+        return [c for pair in pairs for c in pair], [c for pair in pairs for c in pair[::-1]]
+
+    def weighed(self, names: Array, weights: Weights) -> Array:
+        """(V,): `names` times `weights`, which are looked up only where it matters."""
+        pairs = zip(names.tolist(), self.names, strict=True)
+        return np.array([fit and fit * weights[name] for fit, name in pairs])
 
     def likeness(self, label: str) -> Array:
         """(V,): how well each name fits a program's label."""
         if label not in self._likeness:
-            self._likeness[label] = self.by_name(self.priors.likeness(label))
+            fits = [float(label in ANYTHING)] * len(self.names)
+            for key, fit in () if label in ANYTHING else self.priors.matches(label):
+                for column in self.columns.get(key, ()):
+                    fits[column] = fit
+            self._likeness[label] = np.array(fits)
         return self._likeness[label]
 
     @cached_property
     def askable(self) -> Array:
-        return self.by_name(self.priors.askable)
+        return np.array([self.priors.askable[name] for name in self.names])
 
     def attributes(self, type_name: str, label: str) -> Array:
         """(N, values): each object's distribution over a type, if it is called `label`."""
@@ -93,9 +119,7 @@ class Beliefs:
                         seen[row, columns[value]] = probability
                     break
         for row, item in enumerate(self.index.objects):
-            if item.attribute_probs and (
-                probs := _of_type(item.attribute_probs, type_name, values)
-            ):
+            if item.attribute_probs and (probs := item.attribute_probs.get(type_name)):
                 seen[row] = [probs.get(value, 0.0) for value in values]
         total = seen.sum(1, keepdims=True)
         seen = (
@@ -199,20 +223,10 @@ class Beliefs:
             found += skies @ self.attributes(type_name, "sky")
         found += K.missed * self.priors.distribution("scene", type_name)
         found /= found.sum()
-        probs = _of_type(self.index.graph.attribute_probs or {}, type_name, values)
+        probs = (self.index.graph.attribute_probs or {}).get(type_name)
         graph = self.index.graph
         stated = {"weather": graph.weather, "location": graph.location}.get(type_name)
         if probs := probs or ({stated: 10.0} if stated else {}):
             found += K.scene * np.array([probs.get(value, 0.0) for value in values])
         self._attributes[key] = found / found.sum()
         return self._attributes[key]
-
-
-def _of_type(
-    distributions: dict[str, dict[str, float]], type_name: str, values: tuple[str, ...]
-) -> dict[str, float]:
-    """The distribution of that type, or of any type that holds all of its values."""
-    if type_name in distributions:
-        return distributions[type_name]
-    named = [value for value in values if value]
-    return next((p for p in distributions.values() if all(value in p for value in named)), {})

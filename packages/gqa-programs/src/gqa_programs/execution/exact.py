@@ -4,8 +4,7 @@ A set of objects is a dict of weights. Every member fits; the weights only say w
 reference most likely means, where several fit.
 """
 
-from collections.abc import Iterable
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 from gqa_programs import steps as ops
@@ -17,9 +16,10 @@ Found = dict[int, float]
 Answers = dict[str, float]
 WHOLE_IMAGE = -1
 
-_OTHER_WORD = 0.25  # an object that is named by another word, such as the plural or a subtype
+_OTHER_WORD = 0.25  # a match by another word, such as the plural, a subtype or a synonym
 _UNSTATED = 0.25  # an object that is "not red" only because it has no stated color
-_COMMON_TYPES = ("color", "material", "shape")
+_MENTIONED = 0.1  # a name that the question contains is seldom its answer
+_COMMON_TYPES = ("material", "shape", "color")  # GQA answers with the rarer of two agreements
 _SIDES = {"left": (0, -1), "right": (0, 1), "top": (1, -1), "bottom": (1, 1)}
 
 
@@ -30,11 +30,14 @@ class UndecidedError(Exception):
 def run_exactly(program: Program, index: GraphIndex) -> list[Found | Answers | bool]:
     """Each step's objects, truth or candidate answers."""
     values: list[Any] = []
+    labels: list[str] = []  # the word for each step's objects
     for step in program.steps:
         if isinstance(step, ops.Select):
             values.append(_named(index, step.name))
+            labels.append(step.name)
             continue
         first, last = values[step.inputs[0]], values[step.inputs[-1]]
+        labels.append(step.name if isinstance(step, ops.Relate) else labels[step.inputs[0]])
         value: Found | Answers | bool
         match step:
             case ops.Filter():
@@ -42,15 +45,19 @@ def run_exactly(program: Program, index: GraphIndex) -> list[Found | Answers | b
             case ops.Relate():
                 value = _relate(index, first, step.name, step.predicate, step.role)
             case ops.Query():
-                value = _query(index, first, step.type)
+                value = _query(index, first, step.type, labels)
             case ops.Exist():
                 value = bool(first)
             case ops.Logic():
                 value = (first and last) if step.operator == "and" else (first or last)
             case ops.Verify():
+                if not first and _lacks_edge(index, program.steps[step.inputs[0]]):
+                    raise UndecidedError
                 value = bool(_filter(index, _best(first), step))
             case ops.VerifyRelation():
                 value = bool(_relate(index, first, step.name, step.predicate, step.role))
+            case ops.Choose(type="name"):
+                value = _decided({name: _name_fit(index, first, name) for name in step.options})
             case ops.Choose():
                 value = _decided({o: _fit(index, first, step.type, o) for o in step.options})
             case ops.ChooseRelation():
@@ -77,6 +84,11 @@ def _named(index: GraphIndex, label: str) -> Found:
     }
 
 
+def _lacks_edge(index: GraphIndex, step: ops.ProgramStep) -> bool:
+    """Whether "the tire of the truck" found nothing although the graph has a tire."""
+    return isinstance(step, ops.Relate) and bool(_named(index, step.name))
+
+
 def _best(found: Found) -> Found:
     most = max(found.values(), default=0.0)
     return {number: weight for number, weight in found.items() if weight == most}
@@ -85,8 +97,10 @@ def _best(found: Found) -> Found:
 def _has(index: GraphIndex, number: int, type_name: str, attribute: str) -> float:
     """0 if the object lacks the attribute. A position counts more the clearer it is."""
     if number == WHOLE_IMAGE:
-        stated = index.scene_values(index.lexicon.type_of(attribute, type_name))
-        if not stated:
+        type_name = index.lexicon.type_of(attribute, type_name)
+        stated = index.scene_values(type_name)
+        # A place is an object of the graph, but few graphs state the weather or the location.
+        if not stated and type_name not in ("place", "room"):
             raise UndecidedError
         return float(attribute in stated)
     if type_name in POSITIONS or (type_name == "position" and attribute in _SIDES):
@@ -124,12 +138,12 @@ def _relate(index: GraphIndex, anchors: Found, label: str, predicate: str, role:
         raise UndecidedError  # The graph does not record relations, but its boxes show them.
     found: Found = {}
     for anchor, weight in anchors.items():
-        others: Iterable[int]
+        others: list[tuple[int, str]]
         if anchor == WHOLE_IMAGE:
-            others = named
+            others = [(number, predicate) for number in named]
         elif compares:
             others = [
-                number
+                (number, predicate)
                 for number in named
                 if number not in (anchor, WHOLE_IMAGE)
                 and index.values(number, type_name)
@@ -137,13 +151,14 @@ def _relate(index: GraphIndex, anchors: Found, label: str, predicate: str, role:
             ]
         else:
             others = index.linked(anchor, predicate, role)
-        for number in others:
+        for number, stated in others:
             if number in named:
-                found[number] = max(found.get(number, 0.0), weight * named[number])
+                fit = weight * named[number] * (1.0 if stated == predicate else _OTHER_WORD)
+                found[number] = max(found.get(number, 0.0), fit)
     return found
 
 
-def _query(index: GraphIndex, found: Found, type_name: str) -> Answers:
+def _query(index: GraphIndex, found: Found, type_name: str, labels: list[str]) -> Answers:
     answers: Answers = {}
     for number, weight in found.items():
         if number == WHOLE_IMAGE:
@@ -153,7 +168,9 @@ def _query(index: GraphIndex, found: Found, type_name: str) -> Answers:
             weight *= max((_has(index, number, type_name, side) for side in values), default=0)
         elif type_name in ("name", "type"):
             values = [index.names[number].text]
-            weight *= index.area(number) ** 0.1 + 0.1
+            weight *= (index.area(number) ** 0.1 + 0.1) * (
+                _MENTIONED if index.names[number].singular in labels else 1
+            )
         else:
             values = index.values(number, type_name)
         for rank, value in enumerate(values, 1):
@@ -165,6 +182,12 @@ def _fit(index: GraphIndex, found: Found, type_name: str, option: str) -> float:
     """How well the best object has an option."""
     fits = [weight * _has(index, number, type_name, option) for number, weight in found.items()]
     return max(fits, default=0.0)
+
+
+def _name_fit(index: GraphIndex, found: Found, name: str) -> float:
+    """The wrong option of "Which is not gray, the shelf or the chair?" has a gray member."""
+    fit = _fit(index, found, "name", name)
+    return fit if _named(index, name).keys() <= found.keys() else fit * _MENTIONED
 
 
 def _choose_relation(index: GraphIndex, anchors: Found, step: ops.ChooseRelation) -> Answers:
@@ -182,6 +205,9 @@ def _agree(index: GraphIndex, one: int, other: int, type_name: str) -> bool:
     if type_name in POSITIONS:
         side = POSITIONS[type_name][0]
         return bool(_has(index, one, type_name, side)) == bool(_has(index, other, type_name, side))
+    if type_name in ("name", "type"):  # A polar bear is of the same type as a bear.
+        a, b = index.names[one], index.names[other]
+        return a.singular in b.kinds or b.singular in a.kinds
     return not set(index.values(one, type_name)).isdisjoint(index.values(other, type_name))
 
 
@@ -198,9 +224,7 @@ def _same(index: GraphIndex, first: Found, second: Found, step: ops.Same) -> boo
     if not first or not second:
         raise UndecidedError
     if len(step.inputs) == 1:
-        # An object that is only called "animal" may be of any type.
-        members = [n for n in first if step.type != "type" or first[n] < 1] or list(first)
-        return all(_agree(index, members[0], number, step.type) for number in members)
+        return all(_agree(index, a, b, step.type) for a, b in combinations(first, 2))
     pairs = [(a, b) for a, b in product(_best(first), _best(second)) if a != b]
     return not pairs or any(_agree(index, a, b, step.type) for a, b in pairs)
 

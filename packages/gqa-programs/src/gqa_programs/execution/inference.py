@@ -90,12 +90,7 @@ def infer(program: Program, beliefs: Beliefs) -> list[Candidates | Answers | flo
             case ops.Choose():
                 value = {option: _option(first, step.type, option) for option in step.options}
             case ops.ChooseRelation():
-                value = {
-                    short_answer(option): float(
-                        _relate(first, step.name, option, step.role, usual=False).weights.sum()
-                    )
-                    for option in step.options
-                }
+                value = _choose_relation(first, step)
             case ops.Same():
                 same = (
                     _uniform(first, step.type) if first is last else _same(first, last, step.type)
@@ -156,8 +151,8 @@ def _filter(found: Candidates, step: ops.Filter) -> Candidates:
     is_open = found.label in ANYTHING or beliefs.index.lexicon.ontology.members(found.label)
     if is_open and step.type not in POSITIONS:
         type_name = _type_for(found, step.attribute, step.type)
-        names = names * beliefs.by_name(
-            beliefs.priors.attribute_lift(step.attribute, type_name, step.negated)
+        names = beliefs.weighed(
+            names, beliefs.priors.attribute_lift(step.attribute, type_name, step.negated)
         )
     return replace(
         found, context=found.context * fit, names=names, threshold=found.threshold * K.filter_t
@@ -184,9 +179,8 @@ def _relate(
         fit = fit if role == "s" else fit.T if role == "o" else np.maximum(fit, fit.T)
         context = fit @ anchors.posterior
         if usual and (label in ANYTHING or beliefs.index.lexicon.ontology.members(label)):
-            names = names * beliefs.by_name(
-                beliefs.priors.preference(predicate, role, anchors.label)
-            )
+            names = beliefs.weighed(names, beliefs.priors.preference(predicate, role))
+            names *= beliefs.priors.lift(beliefs.singulars, predicate, role, anchors.label)
     return Candidates(beliefs, label, context, names, (predicate, role, anchors.label), K.rel_t)
 
 
@@ -224,19 +218,14 @@ def _name_weights(found: Candidates) -> Array:
 def _query_name(found: Candidates) -> Answers:
     beliefs, lexicon = found.beliefs, found.beliefs.index.lexicon
     weights = _name_weights(found) * beliefs.askable
+    # A question does not contain its answer.
+    weights[beliefs.columns.get(("text", lexicon.name(found.label).text), [])] *= K.own_label
+    weights[beliefs.columns.get(("singular", lexicon.name(found.relation[2]).singular), [])] *= (
+        K.mentioned
+    )
+    own, other = beliefs.number_pairs
+    weights[own] += K.forms * weights[other]
     answers = {n: w for n, w in zip(beliefs.names, weights.tolist(), strict=True) if w > 0}
-    own, anchor = lexicon.name(found.label), lexicon.name(found.relation[2])
-    for text in answers:
-        # A question does not contain its answer.
-        if text == own.text:
-            answers[text] *= K.own_label
-        elif lexicon.name(text).singular == anchor.singular:
-            answers[text] *= K.mentioned
-    for text, weight in list(answers.items()):
-        singular = lexicon.name(text).singular
-        if singular != text and singular in answers:
-            answers[text] += K.forms * answers[singular]
-            answers[singular] += K.forms * weight
     missed = K.guess * K.missed * float(found.context[-1]) ** K.answer_context + _TINY
     for name, share in beliefs.priors.guesses(found.label, *found.relation).items():
         answers[name] = answers.get(name, 0.0) + missed * share
@@ -249,6 +238,8 @@ def _query(found: Candidates, type_name: str) -> Answers:
         if found.label != SCENE:
             return _query_name(found)
         type_name = "place"
+    if type_name not in priors.lexicon.typed and type_name not in POSITIONS:
+        return _unknown_type(found, type_name)
     distribution = found.distribution(type_name)
     if type_name in POSITIONS:
         return dict(zip(POSITIONS[type_name], distribution.tolist(), strict=True))
@@ -263,6 +254,26 @@ def _option(found: Candidates, written: str, option: str) -> float:
         named = beliefs.presence * (beliefs.name_probs @ beliefs.likeness(option))
         return float((named * beliefs.salience * found.context).max()) + K.choose_floor
     return float(_odds(found.posterior @ _holds(found, written, option)))
+
+
+def _choose_relation(anchors: Candidates, step: ops.ChooseRelation) -> Answers:
+    answers = [short_answer(option) for option in step.options]
+    if step.name == anchors.label and not anchors.relation[0] and set(answers) == {"left", "right"}:
+        # Some of GQA's programs select the subject again in place of the other object.
+        return _query(anchors, "hposition")
+    found = (_relate(anchors, step.name, option, step.role, usual=False) for option in step.options)
+    return {a: float(f.weights.sum()) + _TINY**2 for a, f in zip(answers, found, strict=True)}
+
+
+def _unknown_type(found: Candidates, type_name: str) -> Answers:
+    """The graph's own distribution of that type, or else attributes without a named type."""
+    index = found.beliefs.index
+    answers = {"unknown": _TINY}
+    for number, weight in enumerate(found.posterior[:-1].tolist()):
+        probs = (index.objects[number].attribute_probs or {}).get(type_name)
+        for value, share in (probs or dict.fromkeys(index.values(number, type_name), 1.0)).items():
+            answers[value] = answers.get(value, 0.0) + weight * share
+    return answers
 
 
 def _agreement(first: Candidates, second: Candidates, type_name: str) -> float:
@@ -301,9 +312,7 @@ def _uniform(found: Candidates, type_name: str) -> float:
 
 def _compare(first: Candidates, second: Candidates, comparative: str) -> Answers:
     lexicon = first.beliefs.index.lexicon
-    word, _, rest = comparative.partition(" ")
-    plain = (rest, -1 if word == "less" else 1) if rest else (comparative.removesuffix("er"), 1)
-    quality, sign = lexicon.common_sense.comparatives.get(comparative, plain)
+    quality, sign = lexicon.compared(comparative)
     one, other = (_amount(found, quality) for found in (first, second))
     share = (one + _TINY) / (one + other + 2 * _TINY)
     share = share if sign > 0 else 1 - share
@@ -313,14 +322,12 @@ def _compare(first: Candidates, second: Candidates, comparative: str) -> Answers
 def _amount(found: Candidates, quality: str) -> float:
     geometry = found.beliefs.geometry
     measures = {
-        "area": geometry.area,
-        "height": geometry.size[1],
-        "length": geometry.size.max(0),
-        "top": 1 - geometry.center[1],
+        "large": geometry.area,
+        "tall": geometry.size[1],
+        "long": geometry.size.max(0),
+        "wide": geometry.size[0],
+        "high": 1.001 - geometry.center[1],
     }
-    if quality in measures:
-        return float(found.posterior @ measures[quality])
     rank = found.beliefs.index.lexicon.rank(found.label, quality)
-    return float(found.posterior @ _holds(found, "", quality)) * 0.2 ** (
-        2 if rank is None else rank
-    )
+    amounts = _holds(found, "", quality) * measures.get(quality, 1.0)
+    return float(found.posterior @ amounts) * 0.2 ** (2 if rank is None else rank)

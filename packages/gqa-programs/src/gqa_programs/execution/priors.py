@@ -16,6 +16,7 @@ _CACHED = 2**14
 _GUESSES = 5
 _IMPLIED = 200.0
 
+Key = tuple[str, str]
 Partners = dict[tuple[str, str, str], Counter[str]]
 
 
@@ -45,7 +46,8 @@ class Priors:
         self._objects = sum(statistics.names.values())
         asked = sum(n for a, n in statistics.answers.items() if a in statistics.spellings)
         self._answers_per_object = asked / max(self._objects, 1)
-        self.likeness = lru_cache(_CACHED)(self._likeness)
+        self.keys = lru_cache(_CACHED)(self._keys)
+        self.matches = lru_cache(_CACHED)(self._matches)
         self.preference = lru_cache(_CACHED)(self._preference)
         self.guesses = lru_cache(_CACHED)(self._guesses)
         self.values = lru_cache(_CACHED)(self._values)
@@ -54,30 +56,34 @@ class Priors:
         self.attribute_lift = lru_cache(_CACHED)(self._attribute_lift)
         self.askable = Weights(self._askable)
 
-    def _likeness(self, label: str) -> Weights:
-        """How well an object with a detected name fits a program's label."""
-        lexicon = self.lexicon
-        asked = lexicon.name(label)
+    def _keys(self, text: str) -> list[Key]:
+        """Every way to look up a detected name."""
+        name = self.lexicon.name(text)
+        return [
+            ("text", name.text),
+            ("singular", name.singular),
+            ("head", name.singular.rpartition(" ")[2]),
+            ("joined", _joined(name.singular)),
+            *(("kind", kind) for kind in name.kinds),
+            *(("loose", kind) for kind in name.loose_kinds),
+        ]
 
-        def weigh(text: str) -> float:
-            name = lexicon.name(text)
-            if label in ANYTHING or name.text == asked.text:
-                return 1.0
-            if asked.singular in name.kinds:
-                return K.other_number
-            if not set(lexicon.ontology.similar_names(asked.singular)).isdisjoint(name.kinds):
-                return K.similar
-            if asked.singular in name.loose_kinds:
-                return K.borderline
-            if name.singular in asked.loose_kinds:
-                return K.broader
-            if lexicon.related(label, text) or _joined(asked.singular) == _joined(name.singular):
-                return K.head
-            return (
-                K.sibling if set(asked.kinds[1:3]) & set(name.kinds[1:3]) - {"he", "she"} else 0.0
-            )
-
-        return Weights(weigh)
+    def _matches(self, label: str) -> list[tuple[Key, float]]:
+        """The keys of the names that fit a program's label, and how well, the best last."""
+        asked = self.lexicon.name(label)
+        singular, ontology = asked.singular, self.lexicon.ontology
+        matches = [
+            *((("kind", parent), K.sibling) for parent in ontology.categories(singular)[:2]),
+            *((("singular", kind), K.broader) for kind in asked.loose_kinds),
+            (("loose", singular), K.borderline),
+            (("head", singular), K.head),
+            (("singular", singular.rpartition(" ")[2]), K.head),
+            *((("kind", similar), K.similar) for similar in ontology.similar_names(singular)),
+            (("joined", _joined(singular)), K.other_number),
+            (("kind", singular), K.other_number),
+            (("text", asked.text), 1.0),
+        ]
+        return sorted(matches, key=lambda match: match[1])
 
     def _askable(self, text: str) -> float:
         """How likely an object with this name is to be the answer to a question."""
@@ -110,36 +116,38 @@ class Priors:
         keys += [(meant.layout, role, anchor), (meant.meaning, role, anchor)]
         return [key for key in dict.fromkeys(keys) if key in self._partners]
 
-    def _preference(self, predicate: str, role: Role, anchor: str) -> Weights:
-        """How usual it is that an object with a name has `role` in a relation with `anchor`."""
+    def _preference(self, predicate: str, role: Role) -> Weights:
+        """How usual it is, by common sense, that a name has `role` in a relation."""
         usual = self._usual(predicate, role)
-        contexts = self._contexts(predicate, role, anchor)
-        seldom = {kind: set(names) for kind, names in self.lexicon.common_sense.seldom.items()}
+        seldom = self.lexicon.common_sense.seldom
         layout = self.lexicon.predicate(predicate).layout
         supports = (layout, role) in (("on", "o"), ("in", "o"), ("part", "o"), ("contains", "s"))
 
         def weigh(text: str) -> float:
-            name = self.lexicon.name(text)
-            ranks = [usual.index(kind) for kind in name.kinds if kind in usual]
+            kinds = self.lexicon.name(text).kinds
+            ranks = [usual.index(kind) for kind in kinds if kind in usual]
             weight = 1 / (1 + K.usual_decay * min(ranks)) if ranks else K.unusual if usual else 1.0
-            if (
-                not usual
-                and not seldom["attached"].isdisjoint(name.kinds)
-                and layout not in ("worn", "part")
-            ):
+            is_attached = any(kind in seldom["attached"] for kind in kinds)
+            if is_attached and not usual and layout not in ("worn", "part"):
                 weight *= K.attached
-            if not supports and not seldom["background"].isdisjoint(name.kinds):
+            if not supports and any(kind in seldom["background"] for kind in kinds):
                 weight *= K.background
-            share = base = (self._statistics.names.get(name.singular, 0) + 1) / (self._objects + 1)
-            for key in contexts:
-                counts = self._partners[key]
-                smoothing = K.lift_count * len(counts) ** 0.5
-                share = (counts[name.singular] + smoothing * share) / (
-                    self._totals[key] + smoothing
-                )
-            return float(weight * (share / base) ** K.lift)
+            return weight
 
         return Weights(weigh)
+
+    def lift(self, names: list[str], predicate: str, role: Role, anchor: str) -> Array | float:
+        """How much more often than elsewhere the statistics have singular names in this role."""
+        if not (contexts := self._contexts(predicate, role, anchor)):
+            return 1.0
+        counts = self._statistics.names
+        share = base = np.array([counts.get(name, 0) + 1 for name in names]) / (self._objects + 1)
+        for key in contexts:
+            counts = self._partners[key]
+            smoothing = K.lift_count * len(counts) ** 0.5
+            seen = np.array([counts.get(name, 0) for name in names])
+            share = (seen + smoothing * share) / (self._totals[key] + smoothing)
+        return np.asarray((share / base) ** K.lift)
 
     def _guesses(self, label: str, predicate: str, role: Role, anchor: str) -> dict[str, float]:
         """The likely names of an object that the detector missed."""

@@ -18,7 +18,7 @@ from gqa_programs.generation.grammar import Wording, load_grammar
 from gqa_programs.generation.question_types import QUESTION_TYPES
 from gqa_programs.generation.sample import Sample
 from gqa_programs.generation.view import UnfitError, View
-from gqa_programs.program import Program, semantic_str
+from gqa_programs.program import Program, parse_program, semantic_str
 from gqa_programs.statistics import Statistics
 
 _PATIENCE = 200  # failed draws in a row after which a graph has nothing more to ask
@@ -114,7 +114,9 @@ class Generator:
         return (
             _question(draft, image_id, f"generated-{image_id}-{number}")
             for image_id, graph in graphs
-            for number, draft in enumerate(islice(self.drafts(graph), per_image))
+            for number, draft in enumerate(
+                islice(filter(_is_writable, self.drafts(graph)), per_image)
+            )
         )
 
     def drafts(self, graph: SceneGraph) -> Iterator[Draft]:
@@ -176,6 +178,14 @@ class _Mix:
             efforts = [(self._drawn[n] + 3) / (self._accepted[n] + 1) for n in self._names]
             rates = (s * min(e, _MAX_EFFORT) for s, e in zip(self._shares, efforts, strict=True))
             self._cumulative = list(accumulate(rates))
+
+
+def _is_writable(draft: Draft) -> bool:
+    """False if a label has a character that separates the parts of a program, such as a comma."""
+    try:
+        return parse_program(str(draft.program)) == draft.program
+    except ProgramError:
+        return False
 
 
 def _question(draft: Draft, image_id: str, question_id: str) -> Question:

@@ -9,7 +9,9 @@ from gqa_programs.lexicon import SCENE
 
 def _decoy(view: View, type_name: str, value: str) -> str:
     if type_name == "place":
-        return view.lexicon.name(view.absent(view.decoys.member("place"))).singular
+        place = view.lexicon.name(view.absent(view.decoys.member("place"))).singular
+        require(place in view.lexicon.typed["place"])
+        return place
     decoy = view.decoys.attribute(SCENE, type_name)
     if decoy is None or value in view.lexicon.alike(decoy):
         raise UnfitError

@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+
+import pytest
+from gqa_data import Question, SceneGraph, read_questions, write_questions, write_scene_graphs
+from gqa_programs.cli import main
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch, park):
+    monkeypatch.chdir(tmp_path)
+    write_scene_graphs("graphs.json", [("park", park)])
+    write_scene_graphs("empty.json", [("void", SceneGraph(1, 1))])
+    color = "select: dog (9)->query: color [0]"
+    questions = [
+        Question("007", "park", "What color is the dog?", "black", semantic_str=color),
+        Question("008", "park", "Has it no program?"),
+        Question("009", "moon", "Has it no graph?", semantic_str=color),
+    ]
+    write_questions("questions.json", questions)
+    write_questions("bare.json", questions[1:2])
+    write_questions("bad.json", [Question("13", "park", "?", semantic_str="select: a->count: [0]")])
+
+
+def test_run_writes_the_servers_array_and_says_what_it_left_out(capsys):
+    main(["run", "questions.json", "graphs.json", "--out", "out.json"])
+    assert json.loads(Path("out.json").read_text()) == [
+        {"questionId": "007", "prediction": "brown"}
+    ]
+    printed = capsys.readouterr().out
+    assert "1 questions that have no program" in printed
+    assert "1 questions whose image has no graph" in printed
+
+
+def test_explain_prints_each_step(capsys):
+    main(["explain", "questions.json", "graphs.json", "007"])
+    assert capsys.readouterr().out.split("\n")[1:6] == [
+        "0. select: dog",
+        "     dog #7 1.00",
+        "1. query: color [0]",
+        "     brown 1.00",
+        "Answer: brown (exact)",
+    ]
+
+
+def test_generated_questions_run_to_their_own_answers():
+    main(["count", "graphs.json", "--questions", "questions.json", "--out", "counts"])
+    main(["generate", "graphs.json", "--out", "new.json", "--per-image", "12"])
+    main(["run", "new.json", "graphs.json", "--statistics", "counts", "--out", "out.json"])
+    expected = [{"questionId": q.id, "prediction": q.answer} for q in read_questions("new.json")]
+    assert len(expected) == 12
+    assert json.loads(Path("out.json").read_text()) == expected
+
+
+@pytest.mark.parametrize(
+    "command", ["run questions.json graphs.json", "generate graphs.json", "count graphs.json"]
+)
+def test_an_output_is_replaced_only_with_overwrite(capsys, command):
+    Path("out").write_text("mine")
+    with pytest.raises(SystemExit, match="2"):
+        main([*command.split(), "--out", "out"])
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path("out").read_bytes() == b"mine"
+    main([*command.split(), "--out", "out", "--overwrite"])
+    assert Path("out").read_bytes() != b"mine"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run bad.json graphs.json --out out", "question '13': step 1"),
+        ("run bare.json graphs.json --out out", "no question has semantic"),
+        ("run questions.json empty.json --out out", "has no graph for any image"),
+        ("run questions.json graphs.json --out graphs.json --overwrite", "never replaced"),
+        ("run questions.json graphs.json --out out --statistics graphs.json", "no safetensors"),
+        ("run questions.json graphs.json --out out --ontology graphs.json", "not an ontology"),
+        ("explain questions.json graphs.json 404", "has no question '404'"),
+        ("explain questions.json graphs.json 009", "no graph for image 'moon'"),
+        ("generate graphs.json --out out --per-image 0", "--per-image must be 1 or more"),
+        ("generate empty.json --out out", "no graph has anything to ask about"),
+        ("generate missing.json --out out", "no such file"),
+    ],
+)
+def test_bad_input_gives_one_line_and_no_file(capsys, command, cause):
+    with pytest.raises(SystemExit, match="2"):
+        main(command.split())
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not Path("out").exists()
