@@ -69,6 +69,22 @@ def test_attribute_distributions_decide_choices_and_comparisons(run):
     assert run("select: cup->select: hat->same color:  [0, 1]", objects[0], other).answer == "no"
 
 
+def test_clear_evidence_outweighs_what_is_typical(run):
+    for evidence in (
+        {"attribute_probs": {"color": {"green": 0.8, "yellow": 0.1}}},
+        {"attributes": ["green"], "attribute_scores": [0.8]},
+    ):
+        assert run("select: banana->query: color [0]", seen("banana", **evidence)).answer == "green"
+    assert run("select: banana->query: color [0]", seen("banana")).answer == "yellow"
+
+
+def test_a_type_that_only_the_detector_knows(run):
+    cat = seen("cat", attribute_probs={"mood": {"glum": 0.1, "jolly": 0.9}})
+    assert run("select: cat->query: mood [0]", cat).answer == "jolly"
+    assert run("select: cat->verify mood: jolly [0]", cat).answer == "yes"
+    assert run("select: cat->verify mood: glum [0]", cat).answer == "no"
+
+
 @pytest.mark.parametrize(
     ("relation", "answer"),
     [

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gqa_programs.execution.constants import K
+from gqa_programs.execution import constants as c
 from gqa_programs.execution.geometry import Array, Geometry, sigmoid
 from gqa_programs.execution.priors import Key, Priors, Weights
 from gqa_programs.index import GraphIndex
@@ -17,6 +17,16 @@ from gqa_programs.lexicon import ANYTHING
 
 _ANYWHERE = (0.3, 0.3, 0.7, 0.7)
 _UNSCORED = 0.99
+_STATED = 10.0  # the weight of a graph's own `weather` or `location`
+# The box is evidence for these types: two opposite values, the measure at which they are equally
+# likely, and the power of the measure in their odds.
+_SIZED = {
+    "size": ("large", "small", 0.34, 0.5),
+    "height": ("tall", "short", 0.3, 0.7),
+    "length": ("long", "short", 0.075, 0.7),
+    "width": ("wide", "narrow", 0.075, 0.7),
+    "pose": ("standing", "sitting", 2.0, 0.7),
+}
 
 
 class Beliefs:
@@ -28,8 +38,9 @@ class Beliefs:
         boxes /= [max(graph.width, 1), max(graph.height, 1)] * 2
         self.geometry = Geometry(np.vstack([boxes.clip(0, 1), _ANYWHERE]))
         scores = np.array([1.0 if item.score is None else item.score for item in objects] + [0.0])
-        self.presence: Array = scores.clip(0, 1) ** K.presence  # (N,)
-        self.salience: Array = (self.geometry.area / 0.05) ** K.salience  # (N,)
+        self.presence: Array = scores.clip(0, 1) ** c.PRESENCE  # (N,)
+        self.salience: Array = (self.geometry.area / 0.05) ** c.SALIENCE  # (N,)
+        self.prominence = self.presence * self.salience
 
         columns: dict[str, int] = {}
         entries = [
@@ -41,9 +52,11 @@ class Beliefs:
         self.name_probs = np.zeros((len(objects) + 1, len(columns)))  # (N, V)
         for row, column, probability in entries:
             self.name_probs[row, column] += probability
-        self.name_probs **= K.name_power
-        self._attributes: dict[str, Array] = {}
-        self._relations: dict[str, Array] = {}
+        self.name_probs **= c.NAME_POWER
+        self.pooled_names = self.name_probs**c.POOL
+        self._attributes: dict[str, tuple[Array, Array]] = {}
+        self._scene: dict[str, Array] = {}
+        self._relations: dict[tuple[str, str], Array] = {}
         self._likeness: dict[str, Array] = {}
 
     @cached_property
@@ -64,7 +77,7 @@ class Beliefs:
         """The names whose other grammatical number is a name too, and those other names."""
         groups = (found for (how, _), found in self.columns.items() if how == "singular")
         pairs = [found for found in groups if len(found) == 2]
-        return [c for pair in pairs for c in pair], [c for pair in pairs for c in pair[::-1]]
+        return [i for pair in pairs for i in pair], [i for pair in pairs for i in pair[::-1]]
 
     def weighed(self, names: Array, weights: Weights) -> Array:
         """(V,): `names` times `weights`, which are looked up only where it matters."""
@@ -89,9 +102,9 @@ class Beliefs:
         """(N, values): each object's distribution over a type, if it is called `label`."""
         base = self.priors.distribution("", type_name)
         if type_name not in self._attributes:
-            self._attributes[type_name] = self._seen(type_name, base) ** K.attr_power
-        lift = (self.priors.distribution(label, type_name) / base) ** K.attr_prior
-        joint = self._attributes[type_name] * lift
+            self._attributes[type_name] = self._seen(type_name, base)
+        seen, prior_power = self._attributes[type_name]
+        joint = seen * (self.priors.distribution(label, type_name) / base) ** prior_power
         return np.asarray(joint / joint.sum(1, keepdims=True))
 
     @cached_property
@@ -103,12 +116,15 @@ class Beliefs:
             scores = item.attribute_scores or [_UNSCORED] * len(item.attributes)
             for label, score in zip(item.attributes, scores, strict=False):
                 claims[attribute(label)[0]].append(
-                    (row, min(max(K.score_gain * score, 0), _UNSCORED))
+                    (row, min(max(c.SCORE_GAIN * score, 0), _UNSCORED))
                 )
         return claims
 
-    def _seen(self, type_name: str, base: Array) -> Array:
-        """What the detector says. Base rates fill the probability that it leaves over."""
+    def _seen(self, type_name: str, base: Array) -> tuple[Array, Array]:
+        """What the detector says, (N, values), and how much the name's prior adds to it, (N, 1).
+
+        Base rates fill the probability that the detector leaves over.
+        """
         lexicon, values = self.index.lexicon, self.priors.values(type_name)
         columns = {value: column for column, value in enumerate(values)}
         seen = np.zeros((len(self.presence), len(values)))
@@ -118,44 +134,41 @@ class Beliefs:
                     for row, probability in claims:
                         seen[row, columns[value]] = probability
                     break
+        prior_power = np.full((len(seen), 1), c.PRIOR_ON_SCORES)
         for row, item in enumerate(self.index.objects):
-            if item.attribute_probs and (probs := item.attribute_probs.get(type_name)):
+            if item.attribute_probs and (
+                probs := _of_type(item.attribute_probs, type_name, values)
+            ):
                 seen[row] = [probs.get(value, 0.0) for value in values]
+                prior_power[row] = c.PRIOR_ON_PROBS
         total = seen.sum(1, keepdims=True)
         seen = (
             _UNSCORED * seen / np.maximum(total, 1) + (1 - _UNSCORED * np.minimum(total, 1)) * base
         )
-        width, height = self.geometry.size
-        measures = {
-            "size": ("large", "small", (width * height / K.size_even) ** K.size),
-            "height": ("tall", "short", (height / K.size_tall) ** K.size_height),
-            "length": ("long", "short", (np.maximum(width, height) / K.size_long) ** K.size_length),
-            "width": ("wide", "narrow", (width / K.size_long) ** K.size_length),
-            "pose": ("standing", "sitting", (height / width / 2) ** K.size_pose),
-        }
-        if type_name in measures:
-            more, less, odds = measures[type_name]
-            odds[-1] = 1
-            signs = self.priors.resemblance(more, type_name) - self.priors.resemblance(
-                less, type_name
-            )
-            seen *= odds[:, None] ** (signs / 2)
-        return np.asarray(seen)
+        if type_name in _SIZED:
+            more, less, even, power = _SIZED[type_name]
+            ratio = self.geometry.measure(more) / even
+            ratio[-1] = 1
+            resemblance = self.priors.resemblance
+            signs = resemblance(more, type_name) - resemblance(less, type_name)
+            seen *= ratio[:, None] ** (signs * power / 2)
+        return seen**c.PROBS_POWER, prior_power
 
     def side(self, side: str) -> Array:
         """(N,): whether each object is on the left, right, top or bottom, or in the middle."""
         x, y = self.geometry.center - 0.5
         offsets = {"left": -x, "right": x, "top": -y, "bottom": y}
-        fit = sigmoid(offsets.get(side, 0.17 - abs(x)) / K.side_soft)
+        fit = sigmoid(offsets.get(side, 0.17 - abs(x)) / c.SIDE_SOFTNESS)
         fit[-1] = 0.5
         return fit
 
     def relation(self, label: str) -> Array:
         """(N, N): whether [subject, object] holds, from the edges and from the boxes."""
         predicate = self.index.lexicon.predicate(label)
-        if predicate.meaning not in self._relations:
-            fit = self.geometry.layout(predicate.layout) + K.relation_floor
-            fit[-1] = fit[:, -1] = K.relation_missed
+        key = predicate.meaning, predicate.layout
+        if key not in self._relations:
+            fit = self.geometry.layout(predicate.layout) + c.RELATION_FLOOR
+            fit[-1] = fit[:, -1] = c.RELATION_MISSED
             for lower, upper in (("left", "right"), ("above", "below")):
                 if predicate.layout in (lower, upper):
                     # A missed object is more likely on the side that has more room.
@@ -163,10 +176,10 @@ class Beliefs:
                     before = before if predicate.layout == lower else 1 - before
                     fit[:, -1] *= 0.5 + before
                     fit[-1] *= 1.5 - before
-            fit += K.edge * self._edges(label)
+            fit += c.EDGE * self._edges(label)
             np.fill_diagonal(fit[:-1, :-1], 0)
-            self._relations[predicate.meaning] = fit
-        return self._relations[predicate.meaning]
+            self._relations[key] = fit
+        return self._relations[key]
 
     def _edges(self, label: str) -> Array:
         lexicon = self.index.lexicon
@@ -177,10 +190,10 @@ class Beliefs:
             if asked.meaning in stated.implies:
                 found[subjects, targets] += scores
             elif asked.layout == stated.layout:
-                found[subjects, targets] += K.edge_layout * scores
+                found[subjects, targets] += c.EDGE_LAYOUT * scores
             if stated.converse == asked.layout:
                 found[targets, subjects] += scores
-        return np.asarray(np.minimum(found, 1) ** K.edge_power)
+        return np.asarray(np.minimum(found, 1) ** c.EDGE_POWER)
 
     @cached_property
     def _edges_by_predicate(self) -> dict[str, tuple[list[int], list[int], Array]]:
@@ -203,10 +216,9 @@ class Beliefs:
     def scene(self, type_name: str) -> Array:
         """The whole image's distribution over a type, such as the weather or the place."""
         values, lexicon = self.priors.values(type_name), self.index.lexicon
-        key = f"scene {type_name}"
-        if key in self._attributes:
-            return self._attributes[key]
-        mass = (self.presence * self.salience) @ self.name_probs
+        if type_name in self._scene:
+            return self._scene[type_name]
+        mass = self.prominence @ self.name_probs
         by_kind: dict[str, float] = defaultdict(float)
         for name, weight in zip(self.names, mass.tolist(), strict=True):
             for kind in lexicon.name(name).kinds:
@@ -214,19 +226,29 @@ class Beliefs:
         cues = lexicon.common_sense.cues
         found = np.array(
             [
-                by_kind.get(value, 0) + K.cue * sum(by_kind.get(c, 0) for c in cues.get(value, ()))
+                by_kind.get(value, 0) + c.CUE * sum(by_kind.get(n, 0) for n in cues.get(value, ()))
                 for value in values
             ]
         )
         if type_name not in ("place", "room", "location"):
             skies = self.presence * (self.name_probs @ self.likeness("sky"))
             found += skies @ self.attributes(type_name, "sky")
-        found += K.missed * self.priors.distribution("scene", type_name)
+        found += c.MISSED * self.priors.distribution("scene", type_name)
         found /= found.sum()
         probs = (self.index.graph.attribute_probs or {}).get(type_name)
         graph = self.index.graph
         stated = {"weather": graph.weather, "location": graph.location}.get(type_name)
-        if probs := probs or ({stated: 10.0} if stated else {}):
-            found += K.scene * np.array([probs.get(value, 0.0) for value in values])
-        self._attributes[key] = found / found.sum()
-        return self._attributes[key]
+        if probs := probs or ({stated: _STATED} if stated else {}):
+            found += c.SCENE_PROBS * np.array([probs.get(value, 0.0) for value in values])
+        self._scene[type_name] = found / found.sum()
+        return self._scene[type_name]
+
+
+def _of_type(
+    distributions: dict[str, dict[str, float]], type_name: str, values: tuple[str, ...]
+) -> dict[str, float] | None:
+    """An attribute that the ontology lacks may be in a type that only the detector knows."""
+    if type_name in distributions or "" not in values:
+        return distributions.get(type_name)
+    found = next((probs[type_name] for probs in distributions.values() if type_name in probs), None)
+    return None if found is None else {type_name: found, "": 1 - found}

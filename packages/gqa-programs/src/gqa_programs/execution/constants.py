@@ -1,108 +1,88 @@
-"""The constants of inference, chosen on the testdev images whose id has an even CRC-32."""
+"""The constants of inference. They were chosen on testdev images whose id has an even CRC-32."""
 
+TINY = 1e-9
 
-class K:
-    duplicate = 2.0
-    left_level = 0.2
-    left_soft = 0.04
-    left_gap = 0.4
-    left_nested = 0.8
-    above_over = 0.1
-    above_soft = 0.05
-    above_gap = 0.25
-    above_nested = 0.7
-    on_gap = 0.04
-    on_smaller = 1.0
-    on_soft = 0.2
-    on_bottom = 0.1
-    front_over = 0.25
-    front_soft = 0.1
-    front_gap = 0.15
-    front_nested = 0.7
-    front_smaller = 0.1
-    in_inside = 2.0
-    in_smaller = 2.0
-    worn_inside = 2.0
-    worn_tight = 0.2
-    hold_gap = 0.03
-    hold_smaller = 1.0
-    look_gap = 0.3
-    look_nested = 0.8
-    near_gap = 0.08
-    near_nested = 0.7
-    similar = 0.5
-    broader = 0.2
-    sibling = 0.03
-    borderline = 0.3
-    other_number = 0.8
-    head = 0.4
-    typical = 34.0
-    prior_count = 16.0
-    unusual = 0.08
-    usual_decay = 0.1
-    body = 0.05
-    uncategorized = 0.83
-    lift = 0.5
-    lift_count = 10.0
-    answer_lift = 0.5
-    answer_count = 2.0
-    presence = 1.0
-    name_power = 1.0
-    salience = 0.2
-    missed = 0.01
-    sharp = 1.5
-    relation_floor = 0.01
-    relation_missed = 0.15
-    edge = 1.0
-    edge_layout = 0.5
-    edge_power = 1.0
-    score_gain = 3.8
-    attr_power = 1.0
-    attr_prior = 1.3
-    attr_similar = 0.4
-    decoy_flat = 0.5
-    decoy = 1.0
-    verify_bias = 1.6
-    filter_floor = 0.02
-    filter_name = 0.5
-    size = 0.5
-    exist_t = 0.13
-    exist_slope = 2.6
-    rel_t = 0.03
-    rel_slope = 1.6
-    rel_power = 0.7
-    filter_t = 1.1
-    and_bias = 1.0
-    or_bias = 1.0
-    same_color = 0.12
-    same_material = 0.3
-    same_other = 0.5
-    common_material = 0.8
-    common_shape = 0.2
-    answer_flat = 0.19
-    own_label = 0.0093
-    mentioned = 0.05
-    unseen = 0.19
-    pool = 2.0
-    rival = 0.2
-    guess = 1.0
-    cue = 0.1
-    scene = 1.0
-    side_soft = 0.08
-    name_spread = 0.05
-    choose_floor = 0.001
-    attached = 0.3
-    background = 0.4
-    plural = 2.2
-    count_power = 0.28
-    count_binary = 0.3
-    size_even = 0.34
-    size_tall = 0.3
-    size_height = 0.7
-    size_long = 0.075
-    size_length = 0.7
-    size_pose = 0.7
-    answer_presence = 1.0
-    answer_salience = 1.0
-    answer_context = 1.0
-    forms = 0.3
+# How well a detected name fits a program's label. The same word has 1.
+SAME_KIND = 0.8  # the plural, or a member of the category
+SIMILAR = 0.5  # "sofa" for "couch"
+SAME_HEAD = 0.4  # "ski pole" for "pole"
+BORDERLINE = 0.3  # "motorcycle" for "vehicle"
+BROADER = 0.2  # "person" for "man"
+SIBLING = 0.03  # "woman" for "man"
+
+# Which object a reference means.
+PRESENCE = 1.0  # the power of an object's score
+NAME_POWER = 1.0  # the power of a name's probability
+SALIENCE = 0.2  # the power of its area
+MISSED = 0.01  # the weight of an object that the detector missed
+SHARPNESS = 1.5  # the power of the resulting weight
+FILTER_FLOOR = 0.02  # what an object keeps if it fails a filter
+FILTER_LIFT = 0.5  # the power of how typical the filter's attribute is of a name
+SIDE_SOFTNESS = 0.08  # of the line between left and right, as a share of the image
+
+# Relations. A perfect fit of two boxes has 1.
+RELATION_FLOOR = 0.01  # between any two objects
+RELATION_MISSED = 0.15  # with a missed object
+EDGE = 1.0  # an edge with a score of 1
+EDGE_POWER = 1.0  # the power of an edge's score
+EDGE_LAYOUT = 0.5  # the share that an edge counts for another predicate with its layout
+
+# Which names are usual in a relation. 1 is neutral.
+UNUSUAL = 0.08  # a name that the predicate's list lacks
+USUAL_DECAY = 0.1  # for each place further down that list
+ATTACHED = 0.3  # clothes and parts, as what is near or behind something
+BACKGROUND = 0.4  # walls and floors, likewise
+LIFT = 0.5  # the power of the ratio that the statistics give
+LIFT_SMOOTHING = 10.0
+
+# Which names are usual as answers. 1 is neutral.
+BODY_PART = 0.05
+UNCATEGORIZED = 0.83
+PLURAL = 2.2
+OWN_LABEL = 0.0093  # "person" for "Who ...?"
+MENTIONED = 0.05  # the name of the object that the relation starts from
+OTHER_NUMBER = 0.3  # the share of its weight that "dog" gives to "dogs", and the reverse
+POOL = 2.0  # the norm that pools the objects of one name
+ANSWER_PRESENCE = 1.0
+ANSWER_SALIENCE = 1.0
+ANSWER_CONTEXT = 1.0
+GUESS = 1.0
+ANSWER_LIFT = 0.5  # the power of how much more often a name is an answer than an object
+ANSWER_SMOOTHING = 2.0
+
+# Attributes.
+TYPICAL = 34.0  # how much more likely a typical attribute is
+PRIOR_COUNT = 16.0  # the weight of common sense against the statistics' counts
+COUNT_POWER = 0.28  # flattens those counts, because graphs state only what is remarkable
+COUNT_FEW_VALUES = 0.3  # their weight for a type such as clean and dirty
+SCORE_GAIN = 3.8  # a detector's score for one of hundreds of attributes is too low within a type
+PROBS_POWER = 1.0
+PRIOR_ON_SCORES = 1.3  # the power of the name's prior, beside `attribute_scores`
+PRIOR_ON_PROBS = 0.4  # and beside `attribute_probs`
+SIMILAR_ATTRIBUTE = 0.4  # "silver" for "gray"
+ANSWER_FLATTENING = 0.19  # balancing makes common values rarer among answers than among objects
+CUE = 0.1  # an object that suggests a place, beside an object that is that place
+SCENE_PROBS = 1.0  # the graph's own distribution, beside what its objects suggest
+
+# Yes or no.
+EXIST_EVEN = 0.13  # the evidence at which an object is as likely there as not
+EXIST_SLOPE = 2.6
+FILTER_EVEN = 1.1
+RELATED_EVEN = 0.03  # the same for an object in a relation
+RELATED_SLOPE = 1.6
+RELATED_POWER = 0.7  # the power of the relation's fit in that evidence
+UNSEEN = 0.19  # keeps the odds above 0 when there is no evidence
+DECOY_FLATTENING = 0.5  # decoys are more evenly spread than true attributes
+DECOY = 1.0
+VERIFY_ODDS = 1.6
+AND_ODDS = 1.0
+OR_ODDS = 1.0
+SAME_COLOR = 0.12  # the chance of agreement at which "same" is as likely as "different"
+SAME_MATERIAL = 0.3
+SAME_OTHER = 0.5
+RIVAL = 0.2  # the same for the weight of a second type among a category's objects
+
+# Choices.
+OPTION_FLOOR = 0.001  # a name that was not detected
+COMMON_MATERIAL = 0.8  # against color, for what two objects have in common
+COMMON_SHAPE = 0.2

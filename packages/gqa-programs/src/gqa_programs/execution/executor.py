@@ -9,8 +9,9 @@ from gqa_data import SceneGraph
 from gqa_vocab import Ontology
 
 from gqa_programs.execution.beliefs import Beliefs
+from gqa_programs.execution.candidates import Candidates
 from gqa_programs.execution.exact import WHOLE_IMAGE, UndecidedError, run_exactly
-from gqa_programs.execution.inference import Candidates, infer
+from gqa_programs.execution.inference import infer
 from gqa_programs.execution.priors import Priors
 from gqa_programs.index import GraphIndex
 from gqa_programs.lexicon import SCENE, Lexicon

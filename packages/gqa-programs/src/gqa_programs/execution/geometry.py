@@ -5,8 +5,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gqa_programs.execution.constants import K
-
 Array = NDArray[np.float64]
 
 _TRANSPOSED = {
@@ -43,11 +41,26 @@ class Geometry:
             )
         return self._layouts[name]
 
+    def measure(self, adjective: str) -> Array:
+        """(objects,): how far each box fits an adjective. It is 1 if boxes do not show that."""
+        match adjective:
+            case "large":
+                return np.asarray(self.area)
+            case "tall" | "wide":
+                return np.asarray(self.size[int(adjective == "tall")])
+            case "long":
+                return np.asarray(self.size.max(0))
+            case "high":
+                return np.asarray(1 - self.center[1])
+            case "standing":
+                return np.asarray(self.size[1] / self.size[0])
+        return np.ones_like(self.area)
+
     @cached_property
     def distinct(self) -> Array:
         """Whether two boxes are different objects."""
         inside = self._inside
-        return np.asarray(1 - (inside * inside.T) ** K.duplicate)
+        return np.asarray(1 - (inside * inside.T) ** 2)
 
     @cached_property
     def _overlap(self) -> Array:
@@ -78,42 +91,37 @@ class Geometry:
         return sigmoid((values[None, :] - values[:, None]) / softness)
 
     def _fit(self, name: str) -> Array:
+        """Each is a product of soft conditions. Lengths are shares of the image."""
         gap, inside = self._gap, self._inside
         smaller = self.area[None, :] / (self.area[:, None] + self.area[None, :])
         nested = np.maximum(inside, inside.T)
         match name:
             case "left":
-                level = K.left_level + (1 - K.left_level) * self._aligned(1)
-                fit = self._before(self.center[0], K.left_soft) * level * np.exp(-gap / K.left_gap)
-                fit *= 1 - K.left_nested * nested
+                level = 0.2 + 0.8 * self._aligned(1)
+                fit = self._before(self.center[0], 0.04) * level * np.exp(-gap / 0.4)
+                fit *= 1 - 0.8 * nested
             case "above":
-                over = K.above_over + (1 - K.above_over) * self._aligned(0)
-                fit = self._before(self.center[1], K.above_soft) * over * np.exp(-gap / K.above_gap)
-                fit *= 1 - K.above_nested * inside.T
+                over = 0.1 + 0.9 * self._aligned(0)
+                fit = self._before(self.center[1], 0.05) * over * np.exp(-gap / 0.25)
+                fit *= 1 - 0.7 * inside.T
             case "on":
-                fit = self._shared[0] * np.exp(-gap / K.on_gap) * smaller**K.on_smaller
-                fit *= self._before(self.center[1], K.on_soft) * self._before(
-                    self.high[1], K.on_bottom
-                )
+                fit = self._shared[0] * np.exp(-gap / 0.04) * smaller
+                fit *= self._before(self.center[1], 0.2) * self._before(self.high[1], 0.1)
             case "front":
                 # The nearer object stands lower in the image.
-                over = K.front_over + (1 - K.front_over) * self._aligned(0)
-                fit = self._before(-self.high[1], K.front_soft) * over * np.exp(-gap / K.front_gap)
-                fit *= (1 - K.front_nested * inside.T) * smaller**K.front_smaller
+                over = 0.25 + 0.75 * self._aligned(0)
+                fit = self._before(-self.high[1], 0.1) * over * np.exp(-gap / 0.15)
+                fit *= (1 - 0.7 * inside.T) * smaller**0.1
             case "in" | "part":
-                fit = inside**K.in_inside * smaller**K.in_smaller
+                fit = inside**2 * smaller**2
             case "worn":
-                fit = (
-                    inside**K.worn_inside
-                    * np.minimum(2 * smaller, 1)
-                    * (1 - smaller) ** K.worn_tight
-                )
+                fit = inside**2 * np.minimum(2 * smaller, 1) * (1 - smaller) ** 0.2
             case "holding":
-                fit = np.exp(-gap / K.hold_gap) * smaller.T**K.hold_smaller
+                fit = np.exp(-gap / 0.03) * smaller.T
             case "looking":
-                fit = np.exp(-gap / K.look_gap) * (1 - K.look_nested * nested)
+                fit = np.exp(-gap / 0.3) * (1 - 0.8 * nested)
             case "larger":
                 fit = smaller.T
             case _:
-                fit = np.exp(-gap / K.near_gap) * (1 - K.near_nested * nested)
+                fit = np.exp(-gap / 0.08) * (1 - 0.7 * nested)
         return np.asarray(fit)

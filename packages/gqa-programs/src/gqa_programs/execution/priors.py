@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gqa_programs.execution.constants import K
+from gqa_programs.execution import constants as c
 from gqa_programs.execution.geometry import Array
 from gqa_programs.lexicon import ANYTHING, Lexicon
 from gqa_programs.statistics import Statistics
@@ -54,6 +54,7 @@ class Priors:
         self.distribution = lru_cache(_CACHED)(self._distribution)
         self.resemblance = lru_cache(_CACHED)(self._resemblance)
         self.attribute_lift = lru_cache(_CACHED)(self._attribute_lift)
+        self.decoy_share = lru_cache(_CACHED)(self._decoy_share)
         self.askable = Weights(self._askable)
 
     def _keys(self, text: str) -> list[Key]:
@@ -73,14 +74,14 @@ class Priors:
         asked = self.lexicon.name(label)
         singular, ontology = asked.singular, self.lexicon.ontology
         matches = [
-            *((("kind", parent), K.sibling) for parent in ontology.categories(singular)[:2]),
-            *((("singular", kind), K.broader) for kind in asked.loose_kinds),
-            (("loose", singular), K.borderline),
-            (("head", singular), K.head),
-            (("singular", singular.rpartition(" ")[2]), K.head),
-            *((("kind", similar), K.similar) for similar in ontology.similar_names(singular)),
-            (("joined", _joined(singular)), K.other_number),
-            (("kind", singular), K.other_number),
+            *((("kind", parent), c.SIBLING) for parent in ontology.categories(singular)[:2]),
+            *((("singular", kind), c.BROADER) for kind in asked.loose_kinds),
+            (("loose", singular), c.BORDERLINE),
+            (("head", singular), c.SAME_HEAD),
+            (("singular", singular.rpartition(" ")[2]), c.SAME_HEAD),
+            *((("kind", similar), c.SIMILAR) for similar in ontology.similar_names(singular)),
+            (("joined", _joined(singular)), c.SAME_KIND),
+            (("kind", singular), c.SAME_KIND),
             (("text", asked.text), 1.0),
         ]
         return sorted(matches, key=lambda match: match[1])
@@ -88,15 +89,17 @@ class Priors:
     def _askable(self, text: str) -> float:
         """How likely an object with this name is to be the answer to a question."""
         name = self.lexicon.name(text)
-        weight = K.body if "body part" in name.kinds else 1.0
+        weight = c.BODY_PART if "body part" in name.kinds else 1.0
         if name.text != name.singular:
-            weight *= K.plural
+            weight *= c.PLURAL
         if len(name.kinds) == 1:
-            weight *= K.uncategorized
+            weight *= c.UNCATEGORIZED
         if self._statistics.answers:
             expected = self._statistics.spellings.get(name.text, 0) * self._answers_per_object
             seen = self._statistics.answers.get(name.text, 0)
-            weight *= ((seen + K.answer_count) / (expected + K.answer_count)) ** K.answer_lift
+            weight *= (
+                (seen + c.ANSWER_SMOOTHING) / (expected + c.ANSWER_SMOOTHING)
+            ) ** c.ANSWER_LIFT
         return float(weight)
 
     def _usual(self, predicate: str, role: Role) -> list[str]:
@@ -126,12 +129,12 @@ class Priors:
         def weigh(text: str) -> float:
             kinds = self.lexicon.name(text).kinds
             ranks = [usual.index(kind) for kind in kinds if kind in usual]
-            weight = 1 / (1 + K.usual_decay * min(ranks)) if ranks else K.unusual if usual else 1.0
+            weight = 1 / (1 + c.USUAL_DECAY * min(ranks)) if ranks else c.UNUSUAL if usual else 1.0
             is_attached = any(kind in seldom["attached"] for kind in kinds)
             if is_attached and not usual and layout not in ("worn", "part"):
-                weight *= K.attached
+                weight *= c.ATTACHED
             if not supports and any(kind in seldom["background"] for kind in kinds):
-                weight *= K.background
+                weight *= c.BACKGROUND
             return weight
 
         return Weights(weigh)
@@ -144,10 +147,10 @@ class Priors:
         share = base = np.array([counts.get(name, 0) + 1 for name in names]) / (self._objects + 1)
         for key in contexts:
             counts = self._partners[key]
-            smoothing = K.lift_count * len(counts) ** 0.5
+            smoothing = c.LIFT_SMOOTHING * len(counts) ** 0.5
             seen = np.array([counts.get(name, 0) for name in names])
             share = (seen + smoothing * share) / (self._totals[key] + smoothing)
-        return np.asarray((share / base) ** K.lift)
+        return np.asarray((share / base) ** c.LIFT)
 
     def _guesses(self, label: str, predicate: str, role: Role, anchor: str) -> dict[str, float]:
         """The likely names of an object that the detector missed."""
@@ -176,8 +179,13 @@ class Priors:
             "thing" if label in ANYTHING else label: 1.0
         }
 
+    def type_for(self, attribute: str, written: str) -> str:
+        """The type in whose distribution an attribute is looked up."""
+        type_name = self.lexicon.type_of(attribute, written)
+        return type_name if attribute in self.lexicon.typed.get(type_name, ()) else attribute
+
     def _values(self, type_name: str) -> tuple[str, ...]:
-        """A type's attributes. An attribute without a type is a type of its own, with `not`."""
+        """A type's attributes. An attribute without a type is its own type, with '' for none."""
         return self.lexicon.ontology.attribute_types.get(type_name) or (type_name, "")
 
     def _distribution(self, label: str, type_name: str) -> Array:
@@ -190,15 +198,15 @@ class Priors:
                 if value in name.implied:
                     expected[number] *= _IMPLIED
                 elif not set(name.kinds).isdisjoint(sense.typical.get(value, ())):
-                    expected[number] *= K.typical
+                    expected[number] *= c.TYPICAL
         else:
             rates = dict(sense.base_rates.get(type_name, ()))
             expected = np.array([rates.get(value, 1.0) for value in values])
-        expected *= K.prior_count / expected.sum()
+        expected *= c.PRIOR_COUNT / expected.sum()
         if "" not in values and not set(name.implied).intersection(values):
             counts = self._attributes.get(name.singular, Counter())
-            seen = np.array([counts.get(value, 0) for value in values]) ** K.count_power
-            expected += seen * (1 if len(values) > 4 else K.count_binary)
+            seen = np.array([counts.get(value, 0) for value in values]) ** c.COUNT_POWER
+            expected += seen * (1 if len(values) > 4 else c.COUNT_FEW_VALUES)
         return np.asarray(expected / expected.sum())
 
     def _resemblance(self, attribute: str, type_name: str) -> Array:
@@ -208,10 +216,15 @@ class Priors:
             [
                 1.0
                 if attribute in self.lexicon.attribute(value)
-                else K.attr_similar * (value in similar)
+                else c.SIMILAR_ATTRIBUTE * (value in similar)
                 for value in self.values(type_name)
             ]
         )
+
+    def _decoy_share(self, label: str, attribute: str, type_name: str) -> float:
+        """How often an attribute is the wrong one that a question offers."""
+        decoys = self.distribution(label, type_name) ** c.DECOY_FLATTENING
+        return min(float(decoys @ self.resemblance(attribute, type_name) / decoys.sum()), 1.0)
 
     def _attribute_lift(self, attribute: str, type_name: str, negated: bool) -> Weights:
         """How much more often than other objects a name has, or lacks, an attribute."""
@@ -219,7 +232,7 @@ class Priors:
         fit = 1.01 - resemblance if negated else resemblance + 0.01
         base = self.distribution("", type_name) @ fit
         return Weights(
-            lambda name: float(self.distribution(name, type_name) @ fit / base) ** K.filter_name
+            lambda name: float(self.distribution(name, type_name) @ fit / base) ** c.FILTER_LIFT
         )
 
 
