@@ -14,7 +14,7 @@ from gqa_data import (
     read_photo,
     read_scene_graph,
 )
-from gqa_knowledge import RegionStore, write_regions
+from gqa_knowledge import RegionStore, row_boxes, write_regions
 from gqa_vocab import is_word, tokenize
 from torch import Tensor
 
@@ -80,7 +80,7 @@ class Asker:
             if set(data.counts) != set(model.blueprint.streams):
                 raise RunError(f"the scene was made for another run than {self.run.folder}")
             [(_, output)] = self._predictor.outputs(data, attend=True)
-            streams = _streams(data, scene)
+            streams = self._streams(data, scene)
 
         logits = output.logits[0].float().cpu()
         best = logits.argsort(descending=True, stable=True)[:top].tolist()
@@ -106,6 +106,21 @@ class Asker:
             streams=streams,
             branches=branches,
         )
+
+    def _streams(self, data: Dataset, scene: Scene) -> dict[str, list[Row]]:
+        streams, limits = {}, self.run.plan.recipe.rows
+        if knowledge := scene.knowledge:
+            graph = scene.graph if limits.distinct else None
+            matches = row_boxes(graph, self.run.vocabulary, limits) if graph else {}
+            for name in knowledge.streams:
+                labels, boxes = knowledge.rows(scene.image_id, name), data.boxes(name, 0).tolist()
+                merged = [row[1:].tolist() for row in matches.get(name, ())]
+                if len(merged) != len(labels):  # nothing was merged, or not from this graph
+                    merged = [[] for _ in labels]
+                streams[name] = [Row(*row) for row in zip(labels, boxes, merged, strict=True)]
+        if data.regions is not None:
+            streams[REGIONS] = [Row((), boxes) for boxes in data.boxes(REGIONS, 0).tolist()]
+        return streams
 
     def _unseen(self, phrases: list[str]) -> list[str]:
         known = self.run.lexicon.word_ids
@@ -182,17 +197,6 @@ def question_words(question: str) -> list[str]:
     if not any(map(is_word, words)):
         raise RunError("the question has no words; type one, such as: What color is the car?")
     return words
-
-
-def _streams(data: Dataset, scene: Scene) -> dict[str, list[Row]]:
-    streams = {}
-    if knowledge := scene.knowledge:
-        for name in knowledge.streams:
-            labels, boxes = knowledge.rows(scene.image_id, name), data.boxes(name, 0).tolist()
-            streams[name] = [Row(*row) for row in zip(labels, boxes, strict=True)]
-    if data.regions is not None:
-        streams[REGIONS] = [Row((), boxes) for boxes in data.boxes(REGIONS, 0).tolist()]
-    return streams
 
 
 def _steps(attention: Tensor | None, width: int) -> list[list[float]]:

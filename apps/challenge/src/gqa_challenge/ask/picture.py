@@ -41,7 +41,8 @@ def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
         for step in range(branch.steps):
             x, y = _GAP + step * width, _HEAD + line * height
             weights = branch.row_attention[step] if step < len(branch.row_attention) else []
-            write(f"{name}, step {step + 1}", x, y, _SIDE, color=_GREY)
+            count = f" ({len(rows):,} rows)" if len(rows) > _SHOWN else ""
+            write(f"{name}, step {step + 1}{count}", x, y, _SIDE, color=_GREY)
             picture.paste(_lit(canvas, rows, weights), (x, y + _LINE))
             for number, text in enumerate(_caption(reply, branch, step, rows, weights), 1):
                 write(text, x, y + canvas.height + number * _LINE + 4, _SIDE)
@@ -73,7 +74,7 @@ def _lit(canvas: Image.Image, rows: list[Row], weights: list[float]) -> Image.Im
     if not weights or not rows[0].boxes:
         return canvas
     extent = np.array(canvas.size * 2)
-    boxes = [(np.array(row.boxes) * extent).round().astype(int).tolist() for row in rows]
+    boxes = [(np.array(row.all_boxes) * extent).round().astype(int).tolist() for row in rows]
     sums = defaultdict[tuple[int, ...], float](float)
     for corners, weight in zip(boxes, weights, strict=True):
         for box in corners:
@@ -93,8 +94,14 @@ def _caption(
 ) -> list[str]:
     said = branch.word_attention[step] if step < len(branch.word_attention) else []
     words = ", ".join(f"{reply.words[i]} {said[i]:.0%}" for i in _strongest(said))
-    names = {i: " ".join(rows[i].labels) or f"region {i + 1}" for i in _strongest(weights)}
-    return [words and f"words: {words}", *(f"{weights[i]:.0%} {name}" for i, name in names.items())]
+    lines = [words and f"words: {words}"]
+    for index in _strongest(weights):
+        row, weight = rows[index], weights[index]
+        # Over hundreds of rows, even the largest weight can be under 1%.
+        share = f"{weight:.0%}" if weight >= 0.1 else f"{weight:.1%}"
+        matches = f"({len(row.merged) + 1} matches) " if row.merged else ""
+        lines.append(f"{share} {matches}{' '.join(row.labels) or f'region {index + 1}'}")
+    return lines
 
 
 def _strongest(weights: list[float]) -> list[int]:

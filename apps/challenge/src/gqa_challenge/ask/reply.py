@@ -1,6 +1,6 @@
 """What a run answers, and why. `gqa ask --json` prints these records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -12,8 +12,17 @@ class Answer:
 
 @dataclass(frozen=True)
 class Row:
+    """Rows with equal labels may be merged: the model then reads one row for three dogs."""
+
     labels: tuple[str, ...]  # none for a region
     boxes: list[list[float]]  # x1, y1, x2, y2 within [0, 1]; none for a counted word
+    merged: list[list[list[float]]] = field(default_factory=list)  # `boxes` of each further match
+
+    @property
+    def all_boxes(self) -> list[tuple[float, ...]]:
+        """The boxes of all that the row stands for, each once."""
+        matches = self.boxes, *self.merged
+        return list(dict.fromkeys(tuple(box) for match in matches for box in match))
 
 
 @dataclass(frozen=True)
