@@ -85,8 +85,10 @@ class Model(nn.Module):
         recipe = self.blueprint.recipe
         if recipe.loss == "softmax":
             return F.cross_entropy(logits, answers, label_smoothing=recipe.label_smoothing)
-        right = logits.gather(1, answers[:, None])
-        return (F.softplus(logits).sum() - right.sum()) / len(logits)
+        targets = torch.zeros_like(logits).scatter_(1, answers[:, None], 1)
+        if smoothing := recipe.label_smoothing:
+            targets = targets * (1 - smoothing) + smoothing / logits.shape[1]
+        return F.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.blueprint.recipe.loss == "sigmoid" else logits.softmax(-1)
