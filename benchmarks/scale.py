@@ -30,7 +30,7 @@ def prepare_all(folder: Path) -> None:
 def answer_all(folder: Path) -> None:
     out, run = folder / "submission.json", folder.parent / "run"
     data, cache = folder / "data", folder / "cache"
-    predict(Predict(run=run, data=data, split="submission_all", out=out, cache=cache))
+    predict(Predict(run=(run,), data=data, split="submission_all", out=out, cache=cache))
 
 
 def train_briefly(folder: Path) -> None:

@@ -103,7 +103,7 @@ def test_only_the_branch_that_knows_an_answer_is_worth_anything(copied):
         layers = run.model.reasoner.branches["relations"].modules()
         last = [m for m in layers if getattr(m, "out_features", 0) == len(run.model.bias)][-1]
         last.bias[run.lexicon.answers.index("yes")] = 1e4
-    save_model(cell / "model.safetensors", run.model, run.images(None, None))
+    save_model(cell / "model.safetensors", run.model, run.images(None, None), ())
     (cell / "worth.json").unlink()
 
     worth = found(run_study(copied))[1]["ground-truth", "mac", None]["worth"]

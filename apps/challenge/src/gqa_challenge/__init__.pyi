@@ -18,6 +18,8 @@ from .data.knowledge import KNOWLEDGE as KNOWLEDGE
 from .data.knowledge import GraphSource as GraphSource
 from .data.knowledge import KnowledgeSource as KnowledgeSource
 from .data.loader import Rows as Rows
+from .data.torch_dataset import Collate as Collate
+from .data.torch_dataset import GqaDataset as GqaDataset
 from .errors import RunError as RunError
 from .models.base import Blueprint as Blueprint
 from .models.base import Questions as Questions

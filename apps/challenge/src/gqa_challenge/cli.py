@@ -16,7 +16,16 @@ from gqa_data import check_outputs, command, log_to_stdout
 from gqa_challenge.commands.convert import Convert
 from gqa_challenge.commands.download import Download
 from gqa_challenge.config.files import PACKAGED, read_config
-from gqa_challenge.config.flags import Ask, Experiment, Explore, Predict, Runtime, Study, Submit
+from gqa_challenge.config.flags import (
+    Ask,
+    CacheCommand,
+    Experiment,
+    Explore,
+    Predict,
+    Runtime,
+    Study,
+    Submit,
+)
 from gqa_challenge.config.options import default
 
 COMMANDS: dict[str, tuple[type, str]] = {
@@ -27,6 +36,7 @@ COMMANDS: dict[str, tuple[type, str]] = {
     "explore": (Explore, "explore.app:explore"),
     "download": (Download, "commands.download:run"),
     "convert": (Convert, "commands.convert:run"),
+    "cache": (CacheCommand, "commands.cache:run"),
 }
 
 

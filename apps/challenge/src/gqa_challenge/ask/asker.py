@@ -77,7 +77,7 @@ class Asker:
         lexicon.require_known(table, "the question")
         with self._region_store(scene) as regions:
             data = Dataset(table, lexicon, scene.knowledge, regions)
-            if set(data.counts) != set(model.blueprint.streams):
+            if not set(data.counts) >= set(model.blueprint.streams):
                 raise RunError(f"the scene was made for another run than {self.run.folder}")
             [(_, output)] = self._predictor.outputs(data, attend=True)
             streams = self._streams(data, scene)

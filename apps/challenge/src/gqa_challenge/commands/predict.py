@@ -4,9 +4,18 @@ import logging
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
+import msgspec
 import numpy as np
-from gqa_data import check_outputs, log_to_stdout, source_files, write_attentions, write_predictions
+from gqa_data import (
+    atomic_path,
+    check_outputs,
+    log_to_stdout,
+    source_files,
+    write_attentions,
+    write_predictions,
+)
 from gqa_engine import init_process_group, is_main_process, main_process_first
 
 from gqa_challenge.config.flags import Predict
@@ -14,12 +23,14 @@ from gqa_challenge.config.options import checked
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.dataset import Dataset, build_dataset
 from gqa_challenge.data.images import Images
-from gqa_challenge.data.knowledge import KNOWLEDGE
+from gqa_challenge.data.knowledge import KNOWLEDGE, describe
 from gqa_challenge.data.questions import question_table
-from gqa_challenge.engine.predictor import Predictor
+from gqa_challenge.engine.predictor import Predictor, TopAnswers, top_answers
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Factory
+from gqa_challenge.models.model import REASONERS
 from gqa_challenge.run.job import choose_hardware
+from gqa_challenge.run.manifest import Manifest
 from gqa_challenge.run.run import Run, decode_answers
 
 logger = logging.getLogger(__name__)
@@ -30,30 +41,69 @@ def predict(flags: Predict, reasoner: Factory | None = None, verbose: bool = Fal
     hardware = choose_hardware(flags)
     init_process_group(hardware.device)
     with log_to_stdout() if verbose and is_main_process() else nullcontext():
-        run = Run.load(flags.run, hardware, reasoner)
+        runs, cache = (
+            [Run.load(each, hardware, _own(each, reasoner)) for each in flags.run],
+            Cache(flags.cache),
+        )
         with main_process_first():
-            images = run.images(flags.data, Cache(flags.cache))
-            _check(flags, run, images)
-            data = _dataset(flags, run, images)
-        predictor = Predictor(run.model, hardware, cuda_graphs=flags.cuda_graphs)
-        answers = predictor.answers(data)
+            seen = [run.images(flags.data, cache, flags.scene_graphs) for run in runs]
+            _check(flags, runs, seen)
+            sets = [_dataset(flags, run, images) for run, images in zip(runs, seen, strict=True)]
+        if any(
+            not np.array_equal(s.questions.packed_ids, sets[0].questions.packed_ids) for s in sets
+        ):
+            raise RunError(f"these runs have different {flags.split} questions; give --data")
+        predictors = [Predictor(run.model, hardware, cuda_graphs=flags.cuda_graphs) for run in runs]
+        if len(runs) > 1 or flags.probabilities:
+            top = top_answers(
+                list(zip(predictors, sets, strict=True)), flags.top if flags.probabilities else 1
+            )
+            answers: Iterator[tuple[str, str]] = zip(
+                sets[0].questions.ids(), (top.answers[i] for i in top.ids[:, 0]), strict=True
+            )
+        else:
+            answers = decode_answers(sets[0], predictors[0].answers(sets[0]))
         if is_main_process():
-            write_predictions(flags.out, decode_answers(data, answers))
+            write_predictions(flags.out, answers)
+            if flags.probabilities:
+                _write_probabilities(flags.probabilities, sets[0].questions.ids(), top)
             if flags.attentions:
-                write_attentions(flags.attentions, _attentions(predictor, data))
-        logger.info("%s: %s predictions; %s", flags.out, f"{len(data):,}", run.plan)
+                write_attentions(flags.attentions, _attentions(predictors[0], sets[0]))
+        logger.info("%s: %s predictions", flags.out, f"{len(sets[0]):,}")
+        for run, images in zip(runs, seen, strict=True):
+            tested = f"{describe(images.config)}; trained with " if flags.scene_graphs else ""
+            logger.info("%s: %s%s", run.folder, tested, run.plan)
 
 
-def _check(flags: Predict, run: Run, images: Images) -> None:
-    config = images.config
+def _own(folder: Path, reasoner: Factory | None) -> Factory | None:
+    """An ensemble may mix built-in reasoners with one of the user's."""
+    return None if Manifest.load(folder).plan.reasoner in REASONERS else reasoner
+
+
+def _check(flags: Predict, runs: list[Run], seen: list[Images]) -> None:
+    if not runs:
+        raise RunError("give the folder of a run")
     if (flags.split is None) == (flags.questions is None):
         raise RunError("give either --split or --questions")
-    if flags.context and not (flags.questions and config.counted):
+    if flags.context and not (flags.questions and any(images.config.counted for images in seen)):
         raise RunError("--context goes with --questions and a run with statistical knowledge")
+    config, early = seen[0].config, runs[0].plan.recipe.fusion == "early"
+    if flags.attentions and (len(runs) > 1 or early):
+        raise RunError("--attentions needs a single run with late fusion or the graph reasoner")
     if flags.attentions and config.regions == "off" and not KNOWLEDGE[config.knowledge].has_graphs:
-        raise RunError(f"--attentions needs boxes, and this run sees none ({run.plan})")
-    inputs = [flags.questions, flags.context, *run.inputs(flags.data)]
-    check_outputs([flags.out, flags.attentions], inputs, overwrite=flags.overwrite)
+        raise RunError(f"--attentions needs boxes, and this run sees none ({runs[0].plan})")
+    inputs = [flags.questions, flags.context, *flags.scene_graphs]
+    inputs += [path for run in runs for path in run.inputs(flags.data)]
+    outputs = flags.out, flags.attentions, flags.probabilities
+    check_outputs(outputs, inputs, overwrite=flags.overwrite)
+
+
+def _write_probabilities(path: Path, ids: list[str], top: TopAnswers) -> None:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        for question, row, probabilities in zip(ids, top.ids, top.probabilities, strict=True):
+            pairs = zip(row.tolist(), probabilities.tolist(), strict=True)
+            best = [{"answer": top.answers[i], "probability": round(p, 6)} for i, p in pairs]
+            file.write(msgspec.json.encode({"questionId": question, "answers": best}) + b"\n")
 
 
 def _dataset(flags: Predict, run: Run, images: Images) -> Dataset:

@@ -52,6 +52,8 @@ def train(job: Job, prepared: Prepared) -> None:
     torch.manual_seed(job.plan.seed)
     model = Model(prepared.blueprint, job.reasoner)
     model.initialize(prepared.word_vectors, prepared.train)
+    if job.parent:
+        model.start_from(job.parent.model)
     hardware = str(job.hardware) + (f", {get_world_size()} processes" * (get_world_size() > 1))
     logger.info(
         "Training %.1fM parameters (%s) on %s questions; on %s",
@@ -63,9 +65,16 @@ def train(job: Job, prepared: Prepared) -> None:
     if is_main_process() and hardware not in (manifest := Manifest.load(job.out)).hardware:
         replace(manifest, hardware=(*manifest.hardware, hardware)).save(job.out)
     trainer = Trainer(model, job.hardware, job.flags.cuda_graphs)
-    average = trainer.fit(prepared.train, prepared.val, job.plan.seed, job.out / files.CHECKPOINT)
+    average = trainer.fit(
+        prepared.train,
+        prepared.val,
+        job.plan.seed,
+        job.out / files.CHECKPOINT,
+        validate_first=bool(job.parent),
+        tensorboard=job.flags.tensorboard,
+    )
     if is_main_process():
-        save_model(job.out / files.MODEL, average, prepared.images)
+        save_model(job.out / files.MODEL, average, prepared.images, job.trained_on)
     barrier()
 
 

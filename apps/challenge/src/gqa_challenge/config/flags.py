@@ -28,10 +28,12 @@ else:
     ModelOptions, OptimizerOptions = options_of(ModelConfig), options_of(OptimizerConfig)
     RowOptions, DetectionOptions = options_of(RowLimits), options_of(DetectorSettings)
 
+AUTO = "auto"
 RegionsName = Literal["gqa", "detector", "off"]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Switch = Annotated[bool, FlagCreatePairsOff]
 RunFolder = Annotated[Positional[Path], arg(metavar="RUN")]
+Graphs = Annotated[tuple[Path, ...], default("none"), arg(metavar="FILE [FILE ...]")]
 RunData = Annotated[Path | None, default("the one that the run was trained from")]
 _PRESET = default("the preset's")
 _NONE = default("none")
@@ -61,14 +63,22 @@ class Training:
     """What finds objects: regions or detectron2."""
     detectors: Annotated[Path | None, _NONE] = None
     """A folder from `gqa-detect train`, used in place of training detectors."""
+    scene_graphs: Graphs = ()
+    """Any generator's graphs in GQA's form, for all splits. This knowledge is called external."""
+    generated_questions: Annotated[int, Meta(ge=0)] = 0
+    """Also train on this many generated questions for each training graph."""
+    limit: Annotated[Size | None, _NONE] = None
+    """A quick trial: use at most this many questions of each split."""
     train: tuple[str, ...] = ("train_balanced",)
-    """The splits to train on."""
+    """The splits to train on. Give none to train on generated questions alone."""
     val: str = "val_balanced"
     """The split to score."""
     threshold: Annotated[NonNegative | None, default("10, scaled without _all files")] = None
     """A word is statistical knowledge when it is counted more often than this."""
     glove: Annotated[Path | None, default("glove.6B.300d in the data folder, if any")] = None
     """GloVe's .txt or .zip, from which word vectors start."""
+    tensorboard: Switch = False
+    """Also write the learning curves for TensorBoard, to the run's tensorboard/."""
     allow_code_changes: Switch = False
     """Resume or keep a run although the code that made it has changed."""
     model: ModelOptions = ModelOptions()  # noqa: RUF009 (frozen)
@@ -87,7 +97,7 @@ class Common:
     """Replace a different run in that folder."""
     preset: Annotated[Preset | None, default("paper on a GPU; small on a CPU or toy data")] = None
     """The size of the models, and how they are trained."""
-    epochs: Annotated[Size | None, _PRESET] = None
+    epochs: Annotated[Annotated[int, Meta(ge=0)] | None, _PRESET] = None
     """Passes over the training questions."""
     batch_size: Annotated[Size | None, _PRESET] = None
     """Questions in one step, over all processes."""
@@ -102,10 +112,13 @@ class Experiment(Runtime, Training, Common):
 
 @dataclass(frozen=True, kw_only=True)
 class _Setting(Common):
-    knowledge: str = "detected"
-    """What the model knows of an image: detected, statistical, ground-truth, regions or none."""
-    reasoner: str = "mac"
+    knowledge: Annotated[str, default("detected")] = AUTO
+    """What the model knows of an image: detected, statistical, ground-truth, external, regions or
+    none."""
+    reasoner: Annotated[str, default("mac")] = AUTO
     """Late-fusion mac, late-fusion msca, or graph, which reads the whole scene graph."""
+    init: Annotated[Path | None, _NONE] = None
+    """A run to continue or fine-tune. Its model, knowledge and data become the defaults."""
     test: Annotated[str | None, default("submission_all, testdev_balanced or --val")] = None
     """The split to submit."""
     boxes: bool = False
@@ -140,8 +153,8 @@ class Study(Experiment, _Grid):
 
 @dataclass(frozen=True, kw_only=True)
 class _Predict:
-    run: RunFolder
-    """The folder that `gqa submit` wrote."""
+    run: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN [RUN ...]")]
+    """The folder that `gqa submit` wrote. Several runs answer as an ensemble."""
     out: Path
     """The predictions, in the server's form."""
     split: Annotated[str | None, _NONE] = None
@@ -150,6 +163,12 @@ class _Predict:
     """A file of questions, in place of --split."""
     data: RunData = None
     """The data folder."""
+    scene_graphs: Graphs = ()
+    """Graphs in GQA's form, in place of those that the run would use."""
+    probabilities: Annotated[Path | None, _NONE] = None
+    """Also write the best answers with their probabilities, as JSON Lines."""
+    top: Size = 5
+    """How many answers --probabilities holds."""
     context: Annotated[Path | None, default("--questions")] = None
     """With statistical knowledge, the questions whose words are counted."""
     attentions: Annotated[Path | None, _NONE] = None
@@ -198,6 +217,8 @@ class _Explore:
     """The folder that `gqa submit` wrote."""
     data: RunData = None
     """The data folder."""
+    scene_graphs: Graphs = ()
+    """Graphs in GQA's form, in place of those that the run would use."""
     port: Annotated[int, Meta(ge=0, lt=2**16)] = 8019
     """On 127.0.0.1, so that only this machine can connect. 0 takes a free one."""
 
@@ -205,3 +226,17 @@ class _Explore:
 @dataclass(frozen=True, kw_only=True)
 class Explore(Runtime, _Explore):
     """Browse a run's answers and attention in a local page, and ask new questions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheCommand:
+    """List the cache's entries with their sizes, or remove those that no job is using."""
+
+    remove: Annotated[tuple[str, ...], _NONE] = ()
+    """Remove the entries with these keys or names."""
+    older_than: Annotated[NonNegative | None, _NONE] = None
+    """Remove the entries that were last used this many days ago or more."""
+    clear: Switch = False
+    """Remove all entries."""
+    cache: Annotated[Path | None, default("the user's cache folder")] = None
+    """The cache's folder."""

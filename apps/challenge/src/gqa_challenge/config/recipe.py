@@ -1,7 +1,7 @@
 """A recipe: the size of a reasoner and how it is trained. Each reasoner has its own presets."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from gqa_knowledge import RowLimits
 from msgspec import Meta
@@ -12,6 +12,9 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Positive = Annotated[float, Meta(gt=0, lt=1e38)]
 NonNegative = Annotated[float, Meta(ge=0, lt=1e38)]
 
+Stream = Literal["objects", "attributes", "relations", "regions"]
+
+ALL_STREAMS: tuple[Stream, ...] = get_args(Stream)
 MAX_EPOCHS = 20  # that `min_steps` can ask for
 
 
@@ -41,6 +44,10 @@ class ModelConfig:
     """Normalize rows after their projection (MAC), or states and regions (MS-CA)."""
     residual: bool = False
     """Add residual connections around MS-CA's LSTMs."""
+    streams: tuple[Stream, ...] = ALL_STREAMS
+    """The streams that get a branch, of those that the knowledge has."""
+    fusion: Literal["late", "early"] = "late"
+    """Sum the logits of one MAC branch for each stream, or put all rows into one branch."""
     plain: bool = False
     """Use the padded MAC of gqa_mac/plain.py, which is slower and easier to edit."""
 

@@ -70,13 +70,19 @@ class Dataset:
 
 
 def build_dataset(
-    images: Images, splits: Sequence[str], questions: QuestionTable, lexicon: Lexicon | None = None
+    images: Images,
+    splits: Sequence[str],
+    questions: QuestionTable,
+    lexicon: Lexicon | None = None,
+    *,
+    training: bool = False,
 ) -> Dataset:
-    """The one place where a data set is assembled. Without a lexicon it is the training set, whose
-    own words, labels and answers make one."""
+    """The one place where a data set is assembled. A training set adds its words, labels and
+    answers to the lexicon."""
     knowledge = KNOWLEDGE[images.config.knowledge].build(images, splits, questions.image_ids)
-    if lexicon is None:
-        lexicon = Lexicon.of(questions, _labels(knowledge, questions.image_ids))
+    if training or lexicon is None:
+        own = Lexicon.of(questions, _labels(knowledge, questions.image_ids))
+        lexicon = lexicon.extended(own) if lexicon else own
     lexicon.require_known(questions, " and ".join(splits) or "these questions")
     return Dataset(questions, lexicon, knowledge, images.regions(questions.image_ids))
 

@@ -45,6 +45,8 @@ class InputConfig:
     detector: str | None = None
     counted: Counted | None = None
     threshold: float | None = None
+    scene_graphs: tuple[str, ...] = ()  # the files of external knowledge
+    extractor: str | None = None  # of the data folder's features, where they record it
 
     def needs(self, what: str) -> bool:
         """Whether the data folder must hold "features" or "photos"."""

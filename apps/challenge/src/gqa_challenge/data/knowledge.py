@@ -64,6 +64,10 @@ class KnowledgeSource:
         """The files that it reads, by names that a user would know. They identify the run."""
         return {}
 
+    def label_graphs(self, config: InputConfig, train_graphs: list[Path]) -> list[Path]:
+        """The files whose training images give the vocabulary."""
+        return train_graphs
+
     def build(self, images: Images, splits: Sequence[str], ids: Sequence[str]) -> Knowledge | None:
         """The knowledge of images `ids`. `splits` is empty for a user's own file of questions."""
         return None
@@ -165,6 +169,36 @@ class GroundTruth(GraphSource):
             yield from iter_scene_graphs(file)
 
 
+class External(GraphSource):
+    """Anyone's graphs. Nothing is known of how they were made, so they are never ground truth."""
+
+    note = "graphs from {files}"
+    flags = ("scene_graphs",)
+
+    def missing(self, config: InputConfig, data: DataFolder, split: str) -> str | None:
+        if not config.scene_graphs:
+            raise RunError("--knowledge external needs --scene-graphs FILE")
+        known = {image for image, _ in self._read(config)}
+        asked = (question.image_id for question in read_question_texts(data.question_files(split)))
+        absent = next((image for image in asked if image not in known), None)
+        return absent and f"graph in --scene-graphs for image {absent!r} of {split}"
+
+    def inputs(self, config: InputConfig, data: DataFolder, splits: list[str]) -> dict[str, object]:
+        return {"scene graphs": self.label_graphs(config, [])}
+
+    def label_graphs(self, config: InputConfig, train_graphs: list[Path]) -> list[Path]:
+        return list(map(Path, config.scene_graphs))
+
+    def cache_key(self, images: Images, splits: Sequence[str], ids: Sequence[str]) -> list[Path]:
+        return self.label_graphs(images.config, [])
+
+    def graphs(self, images: Images, splits: Sequence[str], ids: Sequence[str]) -> Graphs:
+        return self._read(images.config)
+
+    def _read(self, config: InputConfig) -> Graphs:
+        return (pair for file in config.scene_graphs for pair in iter_scene_graphs(file))
+
+
 class Statistical(KnowledgeSource):
     note = "counts the words of every _{counted} question about an image, the asked one too"
     flags = ("threshold",)
@@ -245,6 +279,7 @@ KNOWLEDGE: dict[str, KnowledgeSource] = {
     "detected": Detected(),
     "statistical": Statistical(),
     "ground-truth": GroundTruth(),
+    "external": External(),
     "regions": RegionsOnly(),
     "none": Blind(),
 }
@@ -257,14 +292,16 @@ def find_source(name: str) -> KnowledgeSource:
 
 
 def describe(config: InputConfig) -> str:
-    note = find_source(config.knowledge).note.format(**asdict(config))
-    return f"knowledge {config.knowledge}{note and f' ({note})'}, regions {config.regions}"
+    files = ", ".join(Path(file).name for file in config.scene_graphs)
+    note = find_source(config.knowledge).note.format(files=files, **asdict(config))
+    text = f"knowledge {config.knowledge}{note and f' ({note})'}, regions {config.regions}"
+    return f"{text}, features by {config.extractor}" if config.extractor else text
 
 
 def require_inputs(config: InputConfig, data: DataFolder, splits: Sequence[str]) -> None:
     for split in splits:
         if missing := KNOWLEDGE[config.knowledge].missing(config, data, split):
-            raise RunError(f"for {config.knowledge} knowledge, {data.root} has no {missing}")
+            raise RunError(f"{data.root}: {config.knowledge} knowledge has no {missing}")
 
 
 def graph_scene(images: Images, image_id: str, graph: SceneGraph) -> Scene:

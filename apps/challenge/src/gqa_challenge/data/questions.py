@@ -130,6 +130,14 @@ class Lexicon:
         }
         return cls(sorted(words), sorted(train.answers))
 
+    def extended(self, other: "Lexicon") -> "Lexicon":
+        """With the other's new words and answers at the end, so that no id changes."""
+        words, answers = (
+            list(dict.fromkeys([*ours, *theirs]))
+            for ours, theirs in ((self.words, other.words), (self.answers, other.answers))
+        )
+        return Lexicon(words, answers)
+
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words, 1)}

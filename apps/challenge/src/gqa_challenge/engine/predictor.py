@@ -2,11 +2,13 @@
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from gqa_engine import Hardware, all_reduce, get_rank, get_world_size, progress
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gqa_challenge.data.dataset import REGIONS, Dataset, Indices
@@ -39,7 +41,7 @@ class Predictor:
     @torch.no_grad()
     def answers(self, data: Dataset) -> Indices:
         """Each question's answer id. Every process takes a share, and gets all the answers."""
-        plan, loader = self._plan(data)[get_rank() :: get_world_size()], self._loader(data)
+        plan, loader = self.plan(data)[get_rank() :: get_world_size()], self._loader(data)
         if self.runner:
             loader = self.runner.loader(loader, self.batch_size)
         found = [
@@ -54,18 +56,26 @@ class Predictor:
     @torch.no_grad()
     def outputs(self, data: Dataset, attend: bool = False) -> Iterator[tuple[Indices, ModelOutput]]:
         """Batch by batch: the questions' indices, and every branch's logits and attention."""
-        plan = self._plan(data)
+        plan = self.plan(data)
         for questions, batch in zip(plan, self._loader(data)(plan), strict=True):
             with self.hardware.autocast():
                 output = self.model(batch, attend)
             yield questions, output
+
+    def probabilities(self, data: Dataset, plan: list[Indices]) -> Iterator[Tensor]:
+        """(questions, answers) for each batch. In float64 a sigmoid does not round to 1."""
+        for batch in self._loader(data)(plan):
+            with torch.no_grad(), self.hardware.autocast():
+                logits = self.model(batch).logits
+            yield self.model.probabilities(logits.cpu().double())
 
     def _best(self, batch: Batch) -> Tensor:
         with self.hardware.autocast():
             output: ModelOutput = self.model(batch)
         return output.logits.argmax(1)
 
-    def _plan(self, data: Dataset) -> list[Indices]:
+    def plan(self, data: Dataset) -> list[Indices]:
+        """Batches of question indices, in which an image's questions lie together."""
         order = data.questions.image.argsort(kind="stable")
         return np.split(order, range(self.batch_size, len(order), self.batch_size))
 
@@ -77,3 +87,27 @@ class Predictor:
                 f"{blueprint.streams[REGIONS].features}; use data from the same extractor"
             )
         return self.model.loader(data, self.hardware, training=False)
+
+
+class TopAnswers(NamedTuple):
+    answers: list[str]
+    ids: Indices  # (questions, k) into `answers`, best first
+    probabilities: NDArray[np.float32]  # (questions, k)
+
+
+def top_answers(members: Sequence[tuple[Predictor, Dataset]], k: int) -> TopAnswers:
+    """By the mean of the members' probabilities. Their data sets hold the same questions."""
+    answers = list(dict.fromkeys(a for _, data in members for a in data.lexicon.answers))
+    number = {answer: index for index, answer in enumerate(answers)}
+    columns = [torch.tensor([number[a] for a in data.lexicon.answers]) for _, data in members]
+    smallest, questions = min(members, key=lambda member: member[0].batch_size)
+    plan, k = smallest.plan(questions)[get_rank() :: get_world_size()], min(k, len(answers))
+    ids, best = torch.zeros(len(questions), k, dtype=torch.int64), torch.zeros(len(questions), k)
+    batches = zip(plan, *(p.probabilities(data, plan) for p, data in members), strict=True)
+    for rows, *parts in progress(batches, "Predicting", len(plan), logger):
+        mean = torch.zeros(len(rows), len(answers), dtype=torch.float64)
+        for own, part in zip(columns, parts, strict=True):
+            mean[:, own] += part / len(members)
+        values, order = mean.sort(descending=True, stable=True)  # a tie goes as `argmax` has it
+        ids[rows], best[rows] = order[:, :k], values[:, :k].float()
+    return TopAnswers(answers, all_reduce(ids).numpy(), all_reduce(best).numpy())

@@ -35,6 +35,7 @@ from gqa_challenge.config.recipe import Recipe
 from gqa_challenge.data.dataset import Dataset, Indices
 from gqa_challenge.data.loader import Batch, Loader
 from gqa_challenge.engine.cuda_graphs import CudaGraphRunner, can_record
+from gqa_challenge.engine.curves import Point, write_curves
 from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.model import Model
@@ -51,6 +52,7 @@ class TrainState:
     step: int = 0
     epoch_loss: float = 0.0  # summed over this epoch's steps so far
     losses: list[float] = field(default_factory=list)  # the mean of each finished epoch
+    curves: list[Point] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -113,21 +115,48 @@ class Trainer:
             capturable=self._runner is not None,
         )
 
-    def fit(self, train: Dataset, val: Dataset, seed: int, checkpoint: Path) -> Model:
-        """Trains, from `checkpoint` if it exists, and returns the moving average of the model."""
-        schedule, loader = Schedule(self.recipe, len(train), seed), self.loader(train)
+    def fit(
+        self,
+        train: Dataset,
+        val: Dataset,
+        seed: int,
+        checkpoint: Path,
+        *,
+        validate_first: bool = False,
+        tensorboard: bool = False,
+    ) -> Model:
+        """Trains, from `checkpoint` if it exists, and returns the moving average of the model.
+
+        The learning curves are written beside the checkpoint.
+        """
+        schedule, drawn = Schedule(self.recipe, len(train), seed), time.monotonic()
         if checkpoint.exists():
             saved = load_checkpoint(checkpoint, _KIND, self._modules(), self.optimizer)
             self.state = TrainState(**saved)
             logger.info("Resuming at step %s of %s", f"{self.state.step:,}", f"{schedule.steps:,}")
-        while len(self.state.losses) < schedule.epochs:
+        state, loader = self.state, self.loader(train)
+        while True:
+            epoch, within = divmod(state.step, schedule.epoch_steps)
+            # A checkpoint is written before its epoch is validated, so this also runs on resuming.
+            if not within and (epoch or validate_first):
+                accuracy = self.validate(val)
+                state.curves.append({"step": state.step, "epoch": epoch, "val_accuracy": accuracy})
+                loss = f"loss {state.losses[-1]:.3f}, " if epoch else ""
+                logger.info("Epoch %d/%d: %sval %.2f%%", epoch, schedule.epochs, loss, accuracy)
+            draw = epoch >= schedule.epochs or time.monotonic() - drawn > _SAVE_EVERY
+            if state.curves and is_main_process():
+                write_curves(checkpoint.parent, state.curves, draw, tensorboard)
+            drawn = time.monotonic() if draw else drawn
+            if epoch >= schedule.epochs:
+                return self.ema_model
+            if not state.step:
+                self.model.begin_training()
+                self.ema_model.begin_training()
             self.train_one_epoch(loader, schedule, checkpoint)
-            predictor = Predictor(self.ema_model, self.hardware, cuda_graphs=bool(self._runner))
-            accuracy = 100 * (predictor.answers(val) == val.answers()).mean()
-            losses = self.state.losses
-            done = len(losses), schedule.epochs, losses[-1], accuracy
-            logger.info("Epoch %d/%d: loss %.3f, val %.2f%%", *done)
-        return self.ema_model
+
+    def validate(self, val: Dataset) -> float:
+        predictor = Predictor(self.ema_model, self.hardware, cuda_graphs=bool(self._runner))
+        return float(100 * (predictor.answers(val) == val.answers()).mean())
 
     def loader(self, train: Dataset) -> Loader:
         loader = self.model.loader(train, self.hardware, training=True)
@@ -143,11 +172,21 @@ class Trainer:
         recent, saved = torch.zeros((), device=self.hardware.device), time.monotonic()
         shown = progress(batches, f"Epoch {epoch + 1}", steps, logger, initial=first)
         for done, batch in enumerate(shown, first + 1):
-            recent += self.train_step(batch, schedule.learning_rate(state))
+            learning_rate = schedule.learning_rate(state)
+            recent += self.train_step(batch, learning_rate)
             if done % _LOG_EVERY and done < steps:
                 continue
-            state.epoch_loss += float(all_reduce(recent)) / get_world_size()
+            total = float(all_reduce(recent)) / get_world_size()
             recent.zero_()
+            state.epoch_loss += total
+            loss, when = total / ((done - 1) % _LOG_EVERY + 1), state.step / steps
+            point = {
+                "step": state.step,
+                "epoch": when,
+                "loss": loss,
+                "learning_rate": learning_rate,
+            }
+            state.curves.append(point)
             if not math.isfinite(state.epoch_loss):
                 raise RunError(
                     f"the loss stopped being finite by step {state.step:,}; "

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from torch import Tensor
 
 from gqa_challenge.config.recipe import Preset, Recipe
-from gqa_challenge.data.dataset import REGIONS, Dataset
+from gqa_challenge.data.dataset import BLIND, REGIONS, Dataset
 from gqa_challenge.data.loader import Rows
 from gqa_challenge.data.questions import Lexicon
 
@@ -41,6 +41,7 @@ class Blueprint:
             shapes[name] = StreamShape(stream.labels.shape[1], boxes)
         if train.regions is not None:
             shapes[REGIONS] = StreamShape(features=train.regions.dim)
+        shapes = {name: s for name, s in shapes.items() if name in (*recipe.streams, BLIND)}
         return cls(reasoner, recipe, shapes, train.lexicon)
 
 

@@ -136,7 +136,15 @@ GRAPH = ReasonerSpec(
     WholeGraphReasoner,
     presets={"paper": _PAPER, "small": _SMALL},
     title="Graph",
-    unused=("region_dropout", "shared_encoder", "row_norm", "residual", "plain"),
+    unused=(
+        "region_dropout",
+        "shared_encoder",
+        "row_norm",
+        "residual",
+        "plain",
+        "streams",
+        "fusion",
+    ),
     whole_graph=True,
     code=(gqa_graph, gqa_mac),
 )

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gqa_challenge.config.recipe import SMALL, Recipe
 from gqa_challenge.data.loader import Rows
-from gqa_challenge.models.base import Blueprint, Questions, ReasonerSpec, Scenes, Vote
+from gqa_challenge.models.base import Blueprint, Questions, ReasonerSpec, Scenes, StreamShape, Vote
 
 Seen = dict[str, tuple[Encoded, Rows]]
 
@@ -26,14 +26,11 @@ class _LateFusion(nn.Module):
 
     def __init__(self, blueprint: Blueprint, branch: Callable[[MacConfig], nn.Module]) -> None:
         super().__init__()
-        recipe, answers = blueprint.recipe, len(blueprint.lexicon.answers)
+        recipe = blueprint.recipe
         self.shared = question_encoder(recipe) if recipe.shared_encoder else None
         self.encoders, self.branches = nn.ModuleDict(), nn.ModuleDict()
         for name, shape in blueprint.streams.items():
-            width = shape.labels * recipe.word_width + 4 * shape.boxes + shape.features
-            self.branches[name] = branch(
-                MacConfig(answers, width, recipe.dim, recipe.steps, recipe.dropout, recipe.row_norm)
-            )
+            self.branches[name] = branch(_mac_config(blueprint, _row_width(shape, recipe)))
             if self.shared is None:
                 self.encoders[name] = question_encoder(recipe)
 
@@ -58,6 +55,36 @@ class PlainMacReasoner(_LateFusion):
                 rows, row_mask = rows[image], row_mask[image]
             votes[name] = Vote(*self.branches[name](words, mask, summary, rows, row_mask))
         return votes
+
+
+class EarlyFusionMac(nn.Module):
+    """An ablation: each stream is projected to one width, and a single branch reads all rows."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        recipe = blueprint.recipe
+        self.question = question_encoder(recipe)
+        self.projections = nn.ModuleDict(
+            {n: nn.Linear(_row_width(s, recipe), recipe.dim) for n, s in blueprint.streams.items()}
+        )
+        branch = PlainMacBranch if recipe.plain else MacBranch
+        self.branch = branch(_mac_config(blueprint, recipe.dim))
+
+    def encode(self, scenes: Scenes) -> tuple[Tensor, Tensor]:
+        padded = [
+            pad_rows(self.projections[name](_row_vectors(rows, scenes.labels)), rows.counts)
+            for name, rows in scenes.streams.items()
+        ]
+        return torch.cat([rows for rows, _ in padded], 1), torch.cat([m for _, m in padded], 1)
+
+    def reason(
+        self, questions: Questions, encoded: tuple[Tensor, Tensor], *, attend: bool
+    ) -> dict[str, Vote]:
+        _, vectors, mask, image = questions
+        rows, row_mask = encoded if image is None else (encoded[0][image], encoded[1][image])
+        words, summary = self.question(vectors, mask)
+        output = self.branch(words, mask, summary, rows, row_mask)
+        return {"all streams": Vote(output.logits, output.word_attention, None)}
 
 
 class MacReasoner(_LateFusion):
@@ -100,6 +127,15 @@ class MacReasoner(_LateFusion):
         return cast(MacBranch, self.branches[name])
 
 
+def _mac_config(blueprint: Blueprint, row_width: int) -> MacConfig:
+    recipe, answers = blueprint.recipe, len(blueprint.lexicon.answers)
+    return MacConfig(answers, row_width, recipe.dim, recipe.steps, recipe.dropout, recipe.row_norm)
+
+
+def _row_width(shape: StreamShape, recipe: Recipe) -> int:
+    return shape.labels * recipe.word_width + 4 * shape.boxes + shape.features
+
+
 def _row_vectors(rows: Rows, labels: Tensor) -> Tensor:
     if rows.values.is_floating_point():
         return rows.values
@@ -113,7 +149,9 @@ def _in_turn(branches: Sequence[Callable[[], Any]]) -> list[Any]:
     return [branch() for branch in branches]
 
 
-def _build(blueprint: Blueprint) -> MacReasoner | PlainMacReasoner:
+def _build(blueprint: Blueprint) -> MacReasoner | PlainMacReasoner | EarlyFusionMac:
+    if blueprint.recipe.fusion == "early":
+        return EarlyFusionMac(blueprint)
     return PlainMacReasoner(blueprint) if blueprint.recipe.plain else MacReasoner(blueprint)
 
 

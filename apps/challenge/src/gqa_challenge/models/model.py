@@ -43,6 +43,7 @@ class Model(nn.Module):
         vectors[0] = 0
         self.table = nn.Parameter(vectors * recipe.embed_init_std)
         self.bias = nn.Parameter(torch.zeros(len(blueprint.lexicon.answers)))
+        self._new_answers = torch.zeros(0)  # the prior of those that a parent did not have
         if factory is None and blueprint.reasoner not in REASONERS:
             raise RunError(
                 f"the reasoner {blueprint.reasoner} is not built in; "
@@ -63,13 +64,47 @@ class Model(nn.Module):
         sigmoid = self.blueprint.recipe.loss == "sigmoid"
         self.bias.copy_(share.logit(1e-7) if sigmoid else share.clamp(min=1e-7).log())
 
+    @torch.no_grad()
+    def start_from(self, parent: "Model") -> None:
+        """Takes over a parent's parameters, and then answers as it does.
+
+        Its words and answers come first in the lexicon. New words are zero vectors, as unseen ones
+        are, and new answers are shut out until `begin_training`.
+        """
+        ours, theirs = self.state_dict(), parent.state_dict()
+        grown = [
+            (len(p), len(c)) for p, c in ((parent.table, self.table), (parent.bias, self.bias))
+        ]
+        prior = self.bias.clone()
+        for name in sorted(ours.keys() | theirs.keys()):
+            new, old = ours.get(name), theirs.get(name)
+            if new is not None and old is not None and new.shape[1:] == old.shape[1:]:
+                if new.shape == old.shape:
+                    new.copy_(old)
+                    continue
+                if (len(old), len(new)) in grown:
+                    new.zero_()[: len(old)] = old
+                    continue
+            raise RunError(
+                f"the run given as --init does not fit this model: its {name} differs; "
+                "keep its reasoner, streams and sizes"
+            )
+        self._new_answers = prior[len(parent.bias) :]
+        self.bias[len(parent.bias) :] = -1e4
+
+    @torch.no_grad()
+    def begin_training(self) -> None:
+        if count := len(self._new_answers):
+            self.bias[-count:] = self._new_answers.to(self.bias.device)
+
     def loader(self, data: Dataset, hardware: Hardware, *, training: bool) -> Loader:
         collate = getattr(self.reasoner, "collate", None)
         return Loader(data, hardware, training, self.blueprint.recipe.boxes, collate)
 
     def forward(self, batch: Batch, attend: bool = False) -> ModelOutput:
         labels = mean_vectors(self.table, batch.label_words)
-        scenes = Scenes(batch.streams, labels, batch.label_words, self.table, batch.extras)
+        streams = {name: batch.streams[name] for name in self.blueprint.streams}
+        scenes = Scenes(streams, labels, batch.label_words, self.table, batch.extras)
         words = batch.words
         vectors = self.table.index_select(0, words.flatten()).view(*words.shape, -1)
         mask = torch.arange(words.shape[1], device=words.device) < batch.lengths[:, None]

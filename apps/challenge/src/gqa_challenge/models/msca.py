@@ -44,7 +44,7 @@ class MscaReasoner(nn.Module):
 
     def initialize(self, train: Dataset) -> None:
         """Standardizes region features, so that no step is spent on learning their scale."""
-        if train.regions is not None and self.standardized:
+        if train.regions is not None and self.standardized and REGIONS in self.branches:
             images = train.stored[train.counts[REGIONS] > 0]
             if len(images):
                 rows = train.regions.gather(images[:: -(-len(images) // _SAMPLE)])
@@ -118,6 +118,15 @@ MSCA = ReasonerSpec(
         ),
     },
     title="MS-CA",
-    unused=("steps", "heads", "dropout", "question_dropout", "shared_encoder", "plain", "boxes"),
+    unused=(
+        "steps",
+        "heads",
+        "dropout",
+        "question_dropout",
+        "shared_encoder",
+        "plain",
+        "fusion",
+        "boxes",
+    ),
     code=(gqa_msca,),
 )

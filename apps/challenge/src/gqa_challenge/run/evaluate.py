@@ -6,7 +6,9 @@ from pathlib import Path
 from gqa_data import SUBMISSION_QUESTIONS, split_tier
 from gqa_eval import score
 
+from gqa_challenge.data.generated import GENERATED_VAL
 from gqa_challenge.data.questions import SUBMISSION, TESTDEV, question_table
+from gqa_challenge.engine.curves import CURVES_PICTURE
 from gqa_challenge.run import manifest as files
 from gqa_challenge.run.job import Job
 from gqa_challenge.run.manifest import Manifest, Result, write_json
@@ -18,15 +20,16 @@ def scored_splits(job: Job) -> dict[str, str]:
 
     Accuracy counts balanced questions either way; the _all questions add consistency.
     """
-    plan, data, (train, _, test) = job.plan, job.data, job.tables
+    plan, data, test = job.plan, job.data, job.tables[2]
     if plan.test != SUBMISSION:
         twin = plan.test.endswith("_all") and plan.val == f"{split_tier(plan.test)}_balanced"
+        twin = twin and not plan.limit
         return {plan.val if twin else plan.test: plan.test} if test.labelled else {}
     found, answered = {}, set(test.ids())
     for name, dense in (("val_balanced", "val_all"), (TESTDEV, "testdev_all")):
         if data.has_split(name):
             table = question_table(data.question_files(name), job.cache)
-            unseen = set(train.image_ids).isdisjoint(table.image_ids)
+            unseen = job.trained_on.isdisjoint(table.image_ids)
             if table.labelled and unseen and answered.issuperset(table.ids()):
                 whole = data.has_split(dense) and answered.issuperset(
                     question_table(data.question_files(dense), job.cache).ids()
@@ -43,7 +46,9 @@ def evaluate(job: Job) -> None:
     results = {}
     for name, (split, predictions) in inputs.items():
         choices = data.choices_files(split) or None
-        scores = score(data.question_files(split), out / predictions, choices=choices)
+        scores = score(
+            data.question_files(split), out / predictions, choices=choices, partial=bool(plan.limit)
+        )
         file = files.METRICS if name == plan.val else f"metrics_{name}.json"
         write_json(out / file, scores.to_dict())
         results[name] = Result(scores.accuracy, scores.intervals.get("accuracy"), file)
@@ -53,6 +58,8 @@ def evaluate(job: Job) -> None:
 
 def caveat(plan: Plan, split: str) -> str | None:
     """What a reader must know before comparing this split's score with another."""
+    if split == GENERATED_VAL:
+        return "generated questions, which compare with no score on real ones"
     held_out = split_tier(split) in ("testdev", "test", "challenge")
     if plan.input.needs("features") and not plan.toy and not held_out:
         return "too high, if the extractor of the features trained on these images, as GQA's did"
@@ -85,6 +92,7 @@ def summary(out: Path) -> str:
             f"Submission  {out / files.SUBMISSION_FILE}: "
             f"{manifest.predictions:,} predictions for {plan.test}; {fit}",
             f"Metrics     {out / files.METRICS}",
+            *([f"Curves      {out / CURVES_PICTURE}"] if (out / CURVES_PICTURE).exists() else []),
             f"Model       {out / files.MODEL}",
         ]
     )

@@ -26,6 +26,7 @@ from gqa_challenge.config.options import flatten
 from gqa_challenge.config.recipe import Preset
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.code import describe_code
+from gqa_challenge.data.generated import with_generated
 from gqa_challenge.data.images import open_data
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.data.questions import QuestionTable, question_table
@@ -33,8 +34,10 @@ from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Factory
 from gqa_challenge.models.model import REASONERS
 from gqa_challenge.run import manifest as files
+from gqa_challenge.run.inherit import resolve_auto
 from gqa_challenge.run.manifest import Manifest, exclusive, run_files, stored_run
 from gqa_challenge.run.plan import Plan, make_plan, resolved_flags, train_graphs
+from gqa_challenge.run.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -67,15 +70,37 @@ class Job:
         cache = Cache(flags.cache)
         data, stored = open_data(flags.data, cache), None if flags.overwrite else stored_run(out)
         usual = stored.plan.preset if stored else usual_preset(data, hardware)
-        plan = make_plan(flags, data, usual, reasoner and _name(reasoner))
-        return cls(flags, reasoner, plan, data, cache, hardware, out)
+        plan = make_plan(flags, data, cache, usual, reasoner and _name(reasoner))
+        return cls(
+            flags,
+            reasoner,
+            plan,
+            with_generated(data, plan.generation, cache),
+            cache,
+            hardware,
+            out,
+        )
 
     @cached_property
     def tables(self) -> tuple[QuestionTable, ...]:
         """The questions of train, val and test."""
-        return tuple(
+        tables = (
             question_table([f for s in splits for f in self.data.question_files(s)], self.cache)
             for splits in (self.plan.train, [self.plan.val], [self.plan.test])
+        )
+        if (limit := self.plan.limit) is None:
+            return tuple(tables)
+        # Image by image, so that a trial also prepares few images.
+        return tuple(table.select(table.image.argsort(kind="stable")[:limit]) for table in tables)
+
+    @cached_property
+    def parent(self) -> Run | None:
+        return Run.load(self.flags.init, self.hardware, self.reasoner) if self.flags.init else None
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        return frozenset(self.tables[0].image_ids) | (
+            self.parent.trained_on if self.parent else set()
         )
 
     @property
@@ -102,7 +127,10 @@ class Job:
 
         if names := changed(stored.plan.settings(), self.plan.settings()):
             return f"other settings ({names})"
-        inputs = replace(self, plan=stored.plan)._inputs(stored.format_version)
+        if bool(stored.plan.init) != bool(self.plan.init):
+            return "other settings (init)"
+        plan = replace(stored.plan, input=self.plan.input)  # it may have another test split
+        inputs = replace(self, plan=plan)._inputs(stored.format_version)
         if names := changed({name: stored.inputs.get(name, "") for name in inputs}, inputs):
             return f"other inputs ({names})"
         code = self._code()
@@ -138,6 +166,8 @@ class Job:
         source = KNOWLEDGE[config.knowledge]
         inputs: dict[str, object] = {f"{s} questions": data.question_files(s) for s in plan.splits}
         inputs |= {"GloVe": self.glove, "detectors": self.flags.detectors}
+        if self.flags.init:
+            inputs["--init"] = self.flags.init / files.MODEL
         if source.uses_vocabulary or config.detector:
             inputs["scene graphs"] = train_graphs(plan, data)
         inputs |= source.inputs(config, data, plan.splits)
@@ -164,13 +194,14 @@ class Job:
 @contextmanager
 def open_job(flags: Submit, reasoner: Factory | None) -> Iterator[Job]:
     """Plans the run and holds its folder. Mistakes are refused before a folder is made."""
-    hardware = choose_hardware(flags)
+    given, flags, hardware = flags, resolve_auto(flags), choose_hardware(flags)
     init_process_group(hardware.device)
     with ExitStack() as held:
         with main_process_first():
-            for out in [flags.out] if flags.out else _default_folders(flags, reasoner):
+            for out in [flags.out] if flags.out else _default_folders(given, flags, reasoner):
                 job = Job.of(flags, reasoner, out, hardware)
-                inputs = [*job.data.inputs(), flags.glove, flags.detectors]
+                inputs = [*job.data.inputs(), flags.glove, flags.detectors, *flags.scene_graphs]
+                inputs += run_files(flags.init) if flags.init else []
                 check_outputs(run_files(out), inputs, overwrite=True)
                 if is_main_process():
                     held.enter_context(exclusive(out))
@@ -206,17 +237,17 @@ def _examine(job: Job) -> tuple[Manifest | None, str | None]:
     return stored, None
 
 
-def _default_folders(flags: Submit, reasoner: Factory | None) -> Iterator[Path]:
+def _default_folders(given: Submit, flags: Submit, reasoner: Factory | None) -> Iterator[Path]:
     """Readable for the main settings, with a digest of any others that were given."""
     name = _name(reasoner) if reasoner else flags.reasoner
-    first = default_folder(flags, flags.knowledge, name, named=("knowledge", "reasoner"))
+    first = default_folder(given, flags.knowledge, name, named=("knowledge", "reasoner"))
     yield first
     yield from (first.with_name(f"{first.name}-{number}") for number in count(2))
 
 
 def default_folder(flags: Any, *parts: str, named: tuple[str, ...]) -> Path:
     usual = dict(flatten(type(flags)()))
-    named += ("data", "preset", "overwrite", "allow_code_changes", *vars(Runtime()))
+    named += ("data", "preset", "overwrite", "allow_code_changes", "tensorboard", *vars(Runtime()))
     others = {k: str(v) for k, v in flatten(flags) if k not in named and v != usual.get(k)}
     data = flags.data.resolve().name if flags.data else "toy"
     digest = fingerprint(others)[:6] if others else None

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from gqa_data import atomic_path, fingerprint
 from gqa_detect import detector_preset
 
+from gqa_challenge.engine.curves import CURVES, CURVES_PICTURE, TENSORBOARD
 from gqa_challenge.errors import RunError
 from gqa_challenge.run.plan import Plan
 
@@ -99,7 +100,8 @@ def _migrate(fields: dict[str, Any]) -> dict[str, Any]:
 
 def run_files(folder: Path) -> list[Path]:
     """What a run writes. The manifest is last, so that a removal in this order can be repeated."""
-    return [*(folder / name for name in _FILES), *folder.glob("metrics_*.json"), folder / MANIFEST]
+    names = *_FILES, CURVES, CURVES_PICTURE, TENSORBOARD
+    return [*(folder / name for name in names), *folder.glob("metrics_*.json"), folder / MANIFEST]
 
 
 def stored_run(folder: Path) -> Manifest | None:

@@ -10,7 +10,9 @@ from gqa_toy import is_toy
 
 from gqa_challenge.config.flags import RegionsName, Runtime, Submit
 from gqa_challenge.config.options import flag, flatten, members, with_options
-from gqa_challenge.config.recipe import Preset, Recipe
+from gqa_challenge.config.recipe import ALL_STREAMS, Preset, Recipe
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.data.generated import GENERATED_TRAIN, GENERATED_VAL, Generation, with_generated
 from gqa_challenge.data.images import InputConfig
 from gqa_challenge.data.knowledge import KNOWLEDGE, describe, find_source, require_inputs
 from gqa_challenge.data.questions import SUBMISSION, TESTDEV
@@ -31,39 +33,52 @@ class Plan:
     test: str
     seed: int
     toy: bool
+    generation: Generation | None = None
+    limit: int | None = None
+    init: str | None = None  # the name of the run that it started from
     overrides: tuple[str, ...] = ()  # how the settings differ from the preset, for people to read
 
     @property
     def splits(self) -> list[str]:
         return list(dict.fromkeys([*self.train, self.val, self.test]))
 
+    @property
+    def graph_splits(self) -> tuple[str, ...]:
+        """The splits whose scene graphs training may read, such as "train"."""
+        return self.generation.graphs if self.generation else tuple(map(split_tier, self.train))
+
     def settings(self) -> dict[str, Any]:
-        """Every setting, by its own name."""
-        own = {k: v for k, v in members(self).items() if k not in ("input", "recipe", "overrides")}
-        return dict(flatten(members(self.input) | members(self.recipe) | own))
+        """Every setting, by its own name. Files are left out: they count by their content."""
+        settings = members(self) | members(self.input) | members(self.recipe)
+        others = "input", "recipe", "overrides", "scene_graphs", "init"
+        return dict(flatten({name: v for name, v in settings.items() if name not in others}))
 
     def __str__(self) -> str:
         changed = f" with {', '.join(self.overrides)}" if self.overrides else ""
-        return f"{describe(self.input)}, reasoner {self.reasoner}, preset {self.preset}{changed}"
+        parts = [
+            describe(self.input),
+            f"reasoner {self.reasoner}",
+            f"preset {self.preset}{changed}",
+        ]
+        if self.generation:
+            alone = " and no real ones" * (self.train == (GENERATED_TRAIN,))
+            parts.append(f"{self.generation.per_image} generated questions a graph{alone}")
+        parts += [f"started from {self.init}"] if self.init else []
+        parts += [f"a trial on {self.limit:,} questions a split"] if self.limit else []
+        return ", ".join(parts)
 
 
-def make_plan(flags: Submit, data: DataFolder, usual: Preset, custom: str | None = None) -> Plan:
+def make_plan(
+    flags: Submit, data: DataFolder, cache: Cache, usual: Preset, custom: str | None = None
+) -> Plan:
     """`usual` is the preset when the flags name none. `custom` names a reasoner from Python."""
     source, spec = find_source(flags.knowledge), find_reasoner(flags.reasoner)
-    if not flags.train:
-        raise RunError("--train needs at least one split, such as train_balanced")
     config = _input(flags, data, spec)
-    test = flags.test or flags.val
-    for split in (SUBMISSION, TESTDEV) if flags.test is None else ():
-        if data.has_split(split) and not (
-            source.has_graphs and source.missing(config, data, split)
-        ):
-            test = split
-            break
-    splits = [*flags.train, flags.val, test]
-    for split in splits:
-        data.question_files(split)
+    train, val, test, generation = _splits(flags, data, config)
+    data, splits = with_generated(data, generation, cache), [*train, val, test]
     config = source.configure(config, data, splits)
+    if generation and config.counted:
+        raise RunError("--generated-questions does not go with statistical knowledge")
     config.check(data)
     require_inputs(config, data, splits)
     preset = flags.preset or usual
@@ -81,19 +96,23 @@ def make_plan(flags: Submit, data: DataFolder, usual: Preset, custom: str | None
         preset=preset,
         recipe=recipe,
         detection=detection,
-        train=flags.train,
-        val=flags.val,
+        train=train,
+        val=val,
         test=test,
         seed=flags.seed,
         toy=is_toy(data.root),
+        generation=generation,
+        limit=flags.limit,
+        init=flags.init.resolve().name if flags.init else None,
         overrides=tuple(
-            f"{name} {value}" for name, value in changes.items() if name != "min_steps"
+            f"{name} {_shown(value)}" for name, value in changes.items() if name != "min_steps"
         ),
     )
-    learns = detection is not None or (source.uses_vocabulary and not config.detector)
-    if learns and not train_graphs(plan, data):
+    graphs = list(train_graphs(plan, data).values())
+    labels = source.uses_vocabulary and not config.detector and not flags.init
+    if (detection and not graphs) or (labels and not source.label_graphs(config, graphs)):
         raise RunError(
-            f"{data.root} has no scene graphs for {flags.train[0]}, from which this run learns "
+            f"{data.root} has no scene graphs for {train[0]}, from which this run learns "
             + ("detectors; pass --detectors, or " if detection else "its labels; ")
             + "unpack sceneGraphs.zip there"
         )
@@ -117,6 +136,8 @@ def resolved_flags(flags: Submit, plan: Plan, data: DataFolder) -> Submit:
         preset=plan.preset,
         regions=plan.input.regions,
         detector=plan.input.detector,
+        train=tuple(split for split in plan.train if split != GENERATED_TRAIN),
+        val=plan.val,
         test=plan.test,
         glove=flags.glove or data.glove_file,
         epochs=recipe.epochs,
@@ -136,7 +157,7 @@ def find_reasoner(name: str) -> ReasonerSpec:
 
 
 def train_graphs(plan: Plan, data: DataFolder) -> dict[str, Path]:
-    files = {split_tier(split): data.scene_graphs_file(split) for split in plan.train}
+    files = {split: data.scene_graphs_file(split) for split in plan.graph_splits}
     return {name: file for name, file in files.items() if file}
 
 
@@ -151,6 +172,39 @@ def unused_options(flags: Submit, spec: ReasonerSpec) -> list[str]:
     return [name for name, _ in given if name in unused]
 
 
+def _splits(
+    flags: Submit, data: DataFolder, config: InputConfig
+) -> tuple[tuple[str, ...], str, str, Generation | None]:
+    """Train, val and test. Generated questions stand in for default splits that the data lacks."""
+    source, train, val, usual = KNOWLEDGE[flags.knowledge], flags.train, flags.val, Submit()
+    if flags.generated_questions and train == usual.train and not data.has_split(train[0]):
+        train = ()
+    if flags.generated_questions and val == usual.val and not data.has_split(val):
+        val = GENERATED_VAL
+    if not (train or flags.generated_questions):
+        raise RunError("--train needs a split, such as train_balanced, or --generated-questions N")
+
+    def possible(split: str) -> bool:
+        return data.has_split(split) and not (
+            source.has_graphs and source.missing(config, data, split)
+        )
+
+    test = flags.test or next(filter(possible, (SUBMISSION, TESTDEV)), val)
+    for split in (*train, val, test):
+        if not (flags.generated_questions and split == GENERATED_VAL):
+            data.question_files(split)
+    if not flags.generated_questions:
+        return train, val, test, None
+    tiers = dict.fromkeys(map(split_tier, train or usual.train))
+    if not (graphs := tuple(filter(data.scene_graphs_file, tiers))):
+        raise RunError(
+            f"{data.root} has no scene graphs for {' or '.join(tiers)} to generate questions from; "
+            "fetch them with `gqa download --parts scene-graphs`"
+        )
+    generation = Generation(flags.generated_questions, graphs, (val, test), flags.seed)
+    return (*train, GENERATED_TRAIN), val, test, generation
+
+
 def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
     source = KNOWLEDGE[flags.knowledge]
     if spec.whole_graph and not source.has_graphs:
@@ -162,7 +216,18 @@ def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
             f"--knowledge {flags.knowledge} with --reasoner {flags.reasoner} reads no regions; "
             "leave --regions out"
         )
-    regions = flags.regions or ("gqa" if data.has_features and not no_regions else "off")
+    streams = flags.model.streams or ALL_STREAMS
+    wanted = data.has_features and not no_regions and "regions" in streams
+    regions = flags.regions or ("gqa" if wanted else "off")
+    held = set[str]() if regions == "off" else {"regions"}
+    held |= set(ALL_STREAMS[:3]) if source.regions == "optional" else set()
+    if flags.model.streams not in (None, ALL_STREAMS) and (
+        not set(streams) <= held or not flags.model.streams or ("regions" in held - {*streams})
+    ):
+        raise RunError(
+            f"this run has the streams {', '.join(sorted(held)) or 'of a blind model'}; give some "
+            "of them as --model.streams, and leave regions out only with --regions off"
+        )
     if source.regions == "required" and regions == "off":
         raise RunError(
             f"--knowledge {flags.knowledge} needs region features: unpack objectFeatures.zip in "
@@ -173,7 +238,12 @@ def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
             owners = " and ".join(key for key, other in KNOWLEDGE.items() if name in other.flags)
             raise RunError(f"{flag(name)} applies to --knowledge {owners} only")
     detector = choose_detector(flags, data, regions)
-    return InputConfig(flags.knowledge, regions, detector, threshold=flags.threshold)
+    files = tuple(str(file.resolve()) for file in flags.scene_graphs)
+    config = InputConfig(flags.knowledge, regions, detector, None, flags.threshold, files)
+    if not (config.needs("features") and data.has_features):
+        return config
+    with data.object_features() as features:
+        return replace(config, extractor=features.extractor)
 
 
 def choose_detector(flags: Submit, data: DataFolder, regions: RegionsName | None) -> str | None:
@@ -201,6 +271,10 @@ def choose_detector(flags: Submit, data: DataFolder, regions: RegionsName | None
     raise RunError(f"{data.root} has {lacks} to detect in; use --knowledge {works} or none")
 
 
+def _shown(value: object) -> object:
+    return "+".join(value) if isinstance(value, tuple) else value
+
+
 def _changes(before: object, after: object, prefix: str = "") -> dict[str, Any]:
     usual = dict(flatten(before, prefix))
     return {name: value for name, value in flatten(after or {}, prefix) if usual.get(name) != value}
@@ -208,7 +282,7 @@ def _changes(before: object, after: object, prefix: str = "") -> dict[str, Any]:
 
 def _recipe(flags: Submit, spec: ReasonerSpec, base: Recipe, custom: bool) -> Recipe:
     source = KNOWLEDGE[flags.knowledge]
-    if flags.boxes:  # rows with equal labels now differ by their boxes
+    if flags.boxes and not base.boxes:  # rows with equal labels now differ by their boxes
         if "boxes" in spec.unused or not source.has_graphs:
             raise RunError("--boxes applies to MAC with knowledge from scene graphs only")
         base = replace(base, boxes=True, rows=replace(base.rows, distinct=False))

@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import gqa_detect
 import gqa_vocab
 import numpy as np
 from gqa_data import iter_scene_graphs
@@ -17,7 +16,6 @@ from gqa_detect import (
     estimate_training,
     train_detectors,
     training_inputs,
-    vocabulary_of,
 )
 from gqa_engine import (
     format_size,
@@ -29,13 +27,14 @@ from gqa_engine import (
 )
 from gqa_eval import check_scorable
 from gqa_knowledge import graph_knowledge
-from gqa_vocab import Vocabulary, load_glove
+from gqa_vocab import Vocabulary, build_vocabulary, load_glove
 from numpy.typing import NDArray
 
 from gqa_challenge.data.dataset import Dataset, build_dataset
 from gqa_challenge.data.images import Images, spread
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.data.questions import SUBMISSION, Lexicon
+from gqa_challenge.engine.curves import require_tensorboard
 from gqa_challenge.engine.trainer import Schedule, seconds_per_step
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Blueprint
@@ -73,14 +72,21 @@ def prepare(job: Job) -> Prepared:
             folder = _train_detectors(job, images.vocabulary)
             images = _learn_labels(job, images, folder)
 
-        training = build_dataset(images, plan.train, train)
+        lexicon = job.parent.lexicon if job.parent else None
+        if job.parent:  # its features must be the parent's
+            statistics = job.parent.images(None, job.cache).feature_statistics
+            images = replace(images, feature_statistics=statistics)
+        training = build_dataset(images, plan.train, train, lexicon, training=True)
         images = _remember_training(images, training)
         scoring = build_dataset(images, [plan.val], val, training.lexicon)
         same = plan.test == plan.val
         submitting = scoring if same else build_dataset(images, [plan.test], test, training.lexicon)
-        vectors = _word_vectors(job, training.lexicon.words)
+        vectors = {} if job.parent else _word_vectors(job, training.lexicon.words)
         width = len(next(iter(vectors.values()))) if vectors else plan.recipe.word_width
+        width = job.parent.model.table.shape[1] if job.parent else width
         blueprint = Blueprint.of(plan.reasoner, replace(plan.recipe, word_width=width), training)
+        if job.parent:
+            Model(blueprint, job.reasoner).start_from(job.parent.model)  # refuses a misfit
         job.begin(folder)
     return Prepared(images, training, scoring, submitting, blueprint, vectors)
 
@@ -98,15 +104,18 @@ def _check(job: Job) -> None:
             question = table.ids()[int(table.answer.argmin())]
             raise RunError(f"{name}: question {question!r} has no answer; choose a labelled split")
     # A submission may repeat training images, as it does after training on val: it is not scored.
+    of = " of this run or of --init" if job.parent else ""
     for name, table in {plan.val: val, plan.test: test}.items():
-        shared = sorted(set(train.image_ids) & set(table.image_ids))
+        shared = sorted(job.trained_on.intersection(table.image_ids))
         if shared and table.answers and name != SUBMISSION:
             raise RunError(
-                f"{name} shares {len(shared):,} images with the training questions, such as "
+                f"{name} shares {len(shared):,} images with the training questions{of}, such as "
                 f"{shared[0]!r}; a score on them would mean nothing, so choose other splits"
             )
     for split in {plan.val, *scored_splits(job).values()}:
         check_scorable(data.question_files(split), data.choices_files(split) or None)
+    if job.flags.tensorboard:
+        require_tensorboard()
     if plan.input.detector:
         SOURCES[plan.input.detector].check(data)
     every_image = {image for table in job.tables for image in table.image_ids}
@@ -139,14 +148,24 @@ def _learn_labels(job: Job, images: Images, detectors_folder: Path | None) -> Im
         for note in detectors.notes:
             logger.info("%s", note)
         return replace(images, detectors=detectors, vocabulary=detectors.vocabulary)
-    if not (plan.detection or KNOWLEDGE[plan.input.knowledge].uses_vocabulary):
+    source = KNOWLEDGE[plan.input.knowledge]
+    if job.parent and not plan.detection:
+        return replace(images, vocabulary=job.parent.vocabulary)
+    if not (plan.detection or source.uses_vocabulary):
         return images
-    graphs, ids = train_graphs(plan, job.data), sorted(_training_images(job))
-    path = job.cache.entry(
-        "vocabulary.json",
-        (graphs, ids, gqa_vocab, gqa_detect),
-        lambda path: vocabulary_of(job.data, list(graphs), ids).save(path),
-    )
+    files, ids = list(train_graphs(plan, job.data).values()), _training_images(job)
+    files = files if plan.detection else source.label_graphs(plan.input, files)
+
+    def build(path: Path) -> None:
+        graphs = (g for file in files for image, g in iter_scene_graphs(file) if image in ids)
+        names, attributes, predicates = set[str](), set[str](), set[str]()
+        for item in (item for graph in graphs for item in graph.objects.values()):
+            names.add(item.name)
+            attributes.update(item.attributes)
+            predicates.update(edge.name for edge in item.relations)
+        build_vocabulary(names, attributes, predicates).save(path)
+
+    path = job.cache.entry("vocabulary.json", (files, sorted(ids), gqa_vocab), build)
     return replace(images, vocabulary=Vocabulary.load(path))
 
 

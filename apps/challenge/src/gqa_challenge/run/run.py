@@ -1,7 +1,7 @@
 """A trained run, saved and loaded. Its folder is all that prediction needs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,9 @@ from gqa_vocab import Vocabulary
 
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.dataset import Dataset, Indices, build_dataset
+from gqa_challenge.data.generated import with_generated
 from gqa_challenge.data.images import Images, open_data
-from gqa_challenge.data.knowledge import require_inputs
+from gqa_challenge.data.knowledge import describe, find_source, require_inputs
 from gqa_challenge.data.questions import Lexicon, question_table
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Blueprint, Factory
@@ -31,14 +32,15 @@ _KIND, _VERSION = "gqa-model", 2
 class _Meta:
     blueprint: Blueprint
     vocabulary: dict[str, Any]
-    feature_statistics: FeatureStatistics | None = None  # version 1 has neither of these
+    feature_statistics: FeatureStatistics | None = None  # version 1 ends before this field
     questions_per_image: float | None = None
+    trained_on: tuple[str, ...] = ()  # image ids, with those of the runs that it started from
 
 
-def save_model(path: Path, model: Model, images: Images) -> None:
+def save_model(path: Path, model: Model, images: Images, trained_on: Iterable[str]) -> None:
     arrays = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
     learned = images.vocabulary.to_dict(), images.feature_statistics, images.questions_per_image
-    meta = msgspec.to_builtins(_Meta(model.blueprint, *learned))
+    meta = msgspec.to_builtins(_Meta(model.blueprint, *learned, tuple(sorted(trained_on))))
     save_artifact(path, _KIND, _VERSION, arrays, meta)
 
 
@@ -82,6 +84,10 @@ class Run:
     def lexicon(self) -> Lexicon:
         return self.model.blueprint.lexicon
 
+    @property
+    def trained_on(self) -> frozenset[str]:
+        return frozenset(self._meta.trained_on)
+
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.from_dict(self._meta.vocabulary)
@@ -93,8 +99,23 @@ class Run:
         precision: Any = "auto" if self.hardware.bfloat16 else "float32"
         return Detectors.load(self.folder / DETECTORS, self.hardware.device, precision)
 
-    def images(self, folder: Path | str | None, cache: Cache) -> Images:
-        """The images of the given data folder, or of the one that the run was trained from."""
+    def images(
+        self, folder: Path | str | None, cache: Cache, scene_graphs: Sequence[Path] = ()
+    ) -> Images:
+        """The images of the given data folder, or of the one that the run was trained from.
+
+        `scene_graphs` replace the graphs that the run would use, as external knowledge.
+        """
+        config = self.plan.input
+        if scene_graphs:
+            if not find_source(config.knowledge).has_graphs:
+                raise RunError(f"{self.folder} reads no scene graphs: it has {describe(config)}")
+            config = replace(
+                config,
+                knowledge="external",
+                scene_graphs=tuple(str(Path(file).resolve()) for file in scene_graphs),
+                detector=config.detector if config.regions == "detector" else None,
+            )
 
         def find_data() -> DataFolder:
             own = Path(self.manifest.data) if self.manifest.data else None
@@ -103,15 +124,16 @@ class Run:
                     f"{self.folder} was trained on data that is not at {own} any more; "
                     "give the data folder as --data"
                 )
-            return open_data(Path(folder) if folder else own, cache)
+            data = open_data(Path(folder) if folder else own, cache)
+            return with_generated(data, self.plan.generation, cache)
 
         return Images(
             find_data,
             cache,
-            self.plan.input,
+            config,
             self.plan.recipe.rows,
             self.vocabulary,
-            self.detectors,
+            self.detectors if config.detector else None,
             self._meta.feature_statistics,
             questions_per_image=self._meta.questions_per_image,
         )
@@ -121,7 +143,8 @@ class Run:
         roots = [
             Path(root) for root in (folder, self.manifest.data) if root and Path(root).is_dir()
         ]
-        return run_files(self.folder) + [path for r in roots for path in DataFolder(r).inputs()]
+        files = [*run_files(self.folder), *map(Path, self.plan.input.scene_graphs)]
+        return files + [path for r in roots for path in DataFolder(r).inputs()]
 
     def dataset(self, images: Images, split: str) -> Dataset:
         """A split, seen as the run's training images were."""

@@ -39,6 +39,8 @@ def run_study(flags: Study, verbose: bool = False) -> Path:
             "`gqa submit --out STUDY/RUN`, and the study will keep it"
         )
     flags = checked(Study, flags)
+    if flags.epochs == 0:
+        raise RunError("--epochs cannot be 0 in a study")
     # More seeds, reasoners or thresholds add runs to the same folder.
     named = "seeds", "reasoners", "thresholds", "jobs", "report_only"
     out = flags.out or default_folder(flags, "study", named=named)

@@ -107,6 +107,8 @@ def run_flags(
     )
     if "threshold" not in source.flags or setting.threshold is not None:
         run = replace(run, threshold=setting.threshold)
+    if "scene_graphs" not in source.flags:
+        run = replace(run, scene_graphs=())
     if source.regions == "never" or spec.whole_graph:
         run = replace(run, regions=None)
     for group, name in (option.split(".") for option in unused_options(run, spec)):
