@@ -54,7 +54,7 @@ class Geometry:
                 return np.asarray(1 - self.center[1])
             case "standing":
                 return np.asarray(self.size[1] / self.size[0])
-        return np.ones_like(self.area)
+        return np.ones(len(self.area))
 
     @cached_property
     def distinct(self) -> Array:
