@@ -94,13 +94,11 @@ class GraphIndex:
         stated = [a for a in self.stated[number] if a in known]
         return stated or sorted(known & self.attributes[number])
 
-    def center(self, number: int) -> tuple[float, float]:
+    @cached_property
+    def centers(self) -> list[tuple[float, float]]:
         """As shares of the image's width and height."""
-        item, graph = self.objects[number], self.graph
-        return (
-            (item.x + item.w / 2) / max(graph.width, 1),
-            (item.y + item.h / 2) / max(graph.height, 1),
-        )
+        width, height = max(self.graph.width, 1), max(self.graph.height, 1)
+        return [((o.x + o.w / 2) / width, (o.y + o.h / 2) / height) for o in self.objects]
 
     def area(self, number: int) -> float:
         """As a share of the image."""

@@ -44,6 +44,18 @@ class Name(NamedTuple):
     implied: tuple[str, ...]  # attributes that the name implies
     plural: bool
     uncountable: bool
+    head: str  # the singular's last word
+    similar: frozenset[str]
+
+    def may_mean(self, other: "Name") -> bool:
+        """Whether someone might use this name for an object that is labelled `other`."""
+        return (
+            self.singular in other.loose_kinds
+            or other.singular in self.loose_kinds
+            or self.singular == other.head
+            or other.singular == self.head
+            or not self.similar.isdisjoint(other.kinds)
+        )
 
 
 class Predicate(NamedTuple):
@@ -72,7 +84,6 @@ class Lexicon:
         self.attribute = lru_cache(_CACHED_WORDS)(self._attribute)
         self.alike = lru_cache(_CACHED_WORDS)(self._alike)
         self.predicate = lru_cache(_CACHED_WORDS)(self._predicate)
-        self.related = lru_cache(_CACHED_WORDS)(self._related)
 
     def _name(self, label: str) -> Name:
         text = clean_label(label)
@@ -86,7 +97,13 @@ class Lexicon:
             kinds += [] if "male" in implied else ["she"]
         loose = frozenset([*kinds, *self.ontology.categories(text, borderline=True)])
         plural, uncountable = self.ontology.is_plural(text), self.ontology.is_uncountable(text)
-        return Name(text, singular, tuple(kinds), loose, tuple(implied), plural, uncountable)
+        head, similar = singular.rpartition(" ")[2], frozenset(self.ontology.similar_names(text))
+        return Name(
+            text, singular, tuple(kinds), loose, tuple(implied), plural, uncountable, head, similar
+        )
+
+    def related(self, label: str, other: str) -> bool:
+        return self.name(label).may_mean(self.name(other))
 
     def _attribute(self, label: str) -> tuple[str, ...]:
         """The cleaned attribute, then those that it implies."""
@@ -109,17 +126,6 @@ class Lexicon:
         meaning = text.removesuffix(ending) + relation
         implies = tuple(dict.fromkeys([meaning, relation]))
         return Predicate(text, meaning, implies, self._converses.get(relation), layout)
-
-    def _related(self, label: str, other: str) -> bool:
-        """Whether an object named `other` might be called `label` by someone."""
-        asked, name = self.name(label), self.name(other)
-        return (
-            asked.singular in name.loose_kinds
-            or name.singular in asked.loose_kinds
-            or asked.singular == name.singular.rpartition(" ")[2]
-            or name.singular == asked.singular.rpartition(" ")[2]
-            or _share(self.ontology.similar_names(asked.singular), name.kinds)
-        )
 
     def type_of(self, attribute: str, written: str = "") -> str:
         """The type that a step names, else the attribute's main type, else ''."""

@@ -104,7 +104,7 @@ def _has(index: GraphIndex, number: int, type_name: str, attribute: str) -> floa
             raise UndecidedError
         return float(attribute in stated)
     if type_name in POSITIONS or (type_name == "position" and attribute in _SIDES):
-        offsets = [2 * share - 1 for share in index.center(number)]
+        offsets = [2 * share - 1 for share in index.centers[number]]
         if attribute not in _SIDES:
             return max(1 - 2.5 * abs(offsets[0]), 0) * max(1 - abs(offsets[1]), 0.01)
         axis, sign = _SIDES[attribute]

@@ -63,7 +63,7 @@ class Priors:
         return [
             ("text", name.text),
             ("singular", name.singular),
-            ("head", name.singular.rpartition(" ")[2]),
+            ("head", name.head),
             ("joined", _joined(name.singular)),
             *(("kind", kind) for kind in name.kinds),
             *(("loose", kind) for kind in name.loose_kinds),
@@ -78,7 +78,7 @@ class Priors:
             *((("singular", kind), c.BROADER) for kind in asked.loose_kinds),
             (("loose", singular), c.BORDERLINE),
             (("head", singular), c.SAME_HEAD),
-            (("singular", singular.rpartition(" ")[2]), c.SAME_HEAD),
+            (("singular", asked.head), c.SAME_HEAD),
             *((("kind", similar), c.SIMILAR) for similar in ontology.similar_names(singular)),
             (("joined", _joined(singular)), c.SAME_KIND),
             (("kind", singular), c.SAME_KIND),

@@ -58,8 +58,7 @@ def query(view: View, role: Role, by_category: bool = False, options: bool = Fal
     number, name = link.number, view.names[link.number]
     slots: dict[str, Any]
     if by_category:
-        it = member(view, number)
-        label, slots = it.label, category_slots(it)
+        label, slots = view.pick([c for n, c in view.members[False] if n == number]), {}
     elif "person" in name.kinds:
         require(name.text != "person")
         label, slots = "person", {"who": ""}
@@ -75,6 +74,8 @@ def query(view: View, role: Role, by_category: bool = False, options: bool = Fal
     require(view.singles_out(link, label))
     anchor = _anchor(view, link)
     require(name.singular not in anchor.text)
+    if by_category:
+        slots = category_slots(plain(view, number, label))
     relate = ops.Relate(label, link.predicate, role, inputs=anchor.last, ids=view.index.ids[number])
     last: ops.ProgramStep = ops.Query("name", inputs=(len(anchor.steps),))
     about = (anchor.label, link.predicate, label)

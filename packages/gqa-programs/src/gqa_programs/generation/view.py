@@ -76,15 +76,15 @@ class View:
     def called(self, label: str) -> list[int]:
         """Every object that someone might call `label`."""
         if label not in self._called:
-            related = self.lexicon.related
-            stated = self.index.by_kind.get(self.lexicon.name(label).singular, ())
+            asked = self.lexicon.name(label)
+            stated = self.index.by_kind.get(asked.singular, ())
             self._called[label] = (
                 list(self.numbers)
                 if label in ANYTHING
                 else [
                     number
                     for number, name in enumerate(self.names)
-                    if related(label, name.text) or number in stated
+                    if asked.may_mean(name) or number in stated
                 ]
             )
         return self._called[label]
@@ -171,7 +171,7 @@ class View:
 
     def side(self, number: int, type_name: str) -> str | None:
         """Left or right, or top or bottom, if the object is clearly there."""
-        x, y = self.index.center(number)
+        x, y = self.index.centers[number]
         offset, sides = (x, SIDEWAYS) if type_name == "hposition" else (y, ("top", "bottom"))
         return sides[offset > 0.5] if abs(offset - 0.5) > _CLEAR_SIDE else None
 
@@ -203,12 +203,11 @@ class View:
         asked = self.lexicon.predicate(link.predicate)
         subject, target = (number, link.anchor) if link.role == "s" else (link.anchor, number)
         if asked.meaning in SIDEWAYS and not self.grammar.complete_edges:
-            offset = self.index.center(subject)[0] - self.index.center(target)[0]
+            offset = self.index.centers[subject][0] - self.index.centers[target][0]
             if (offset < 0) == (asked.meaning == "left"):
                 return True
-        return not self._layouts.get((subject, target), set()).isdisjoint(
-            (asked.layout, *asked.implies)
-        )
+        stated = self._layouts.get((subject, target))
+        return stated is not None and not stated.isdisjoint((asked.layout, *asked.implies))
 
     @cached_property
     def _layouts(self) -> dict[tuple[int, int], set[str]]:
