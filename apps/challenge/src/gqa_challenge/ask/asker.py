@@ -120,7 +120,8 @@ class Asker:
                 streams[name] = [Row(*row) for row in zip(labels, boxes, merged, strict=True)]
         if data.regions is not None:
             streams[REGIONS] = [Row((), boxes) for boxes in data.boxes(REGIONS, 0).tolist()]
-        return streams
+        read = self.run.model.blueprint.streams  # an ablation leaves some out
+        return {name: rows for name, rows in streams.items() if name in read}
 
     def _unseen(self, phrases: list[str]) -> list[str]:
         known = self.run.lexicon.word_ids

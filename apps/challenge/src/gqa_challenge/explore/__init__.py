@@ -1,1 +1,1 @@
-"""A local page for browsing a run's answers and attention."""
+"""A local page for browsing a run's answers, attention and programs."""
