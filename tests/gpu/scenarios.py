@@ -1,0 +1,137 @@
+"""Whole runs on the pretend GPU. `test_pretend_gpu.py` runs them in a process of their own."""
+
+import gc
+import weakref
+from dataclasses import replace
+from unittest.mock import MagicMock, patch
+
+import pytest
+import torch
+from gqa_challenge import Asker, Predict, Run, Submit, predict, submit
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.engine import trainer as training
+from gqa_challenge.engine.predictor import Predictor
+from gqa_challenge.engine.trainer import Schedule, Trainer
+from gqa_challenge.models.model import Model
+from gqa_data import DataFolder, read_predictions, read_questions
+from gqa_engine import Hardware
+from gqa_toy import ToySettings, write_world
+from pretend_device import pretend_cuda
+
+REASONERS = ["mac", "msca", "graph"]
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory):
+    root = tmp_path_factory.mktemp("gpu")
+    write_world(root / "world", ToySettings(images=10))
+    quick = {"epochs": 2, "batch_size": 100, "test": "val_balanced"}
+    return Submit(data=root / "world", cache=root / "cache", **quick)
+
+
+@pytest.fixture(scope="module")
+def runs(flags):
+    """Trained on the CPU."""
+    given = replace(flags, knowledge="ground-truth", device="cpu", epochs=1)
+    return {r: submit(replace(given, reasoner=r, out=flags.cache / r)) for r in REASONERS}
+
+
+@pytest.fixture
+def card():
+    with pretend_cuda() as card:
+        yield card
+
+
+def load(folder, flags, split):
+    run = Run.load(folder, Hardware.choose(precision="float32"))
+    return run, run.dataset(run.images(None, Cache(flags.cache)), split)
+
+
+def train_resume_predict_and_ask(flags, out):
+    save = training.save_checkpoint
+
+    def interrupt(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with patch.object(training, "save_checkpoint", interrupt), pytest.raises(KeyboardInterrupt):
+        submit(replace(flags, out=out))
+    run = Run.load(submit(replace(flags, out=out)))
+    predict(Predict(run=out, split="val_balanced", out=out / "again.json", cache=flags.cache))
+    question = next(read_questions(DataFolder(flags.data).question_files("val_balanced")))
+    asker = Asker(run, flags.cache)
+    reply = asker.ask(asker.image(question.image_id), question.question)
+
+    assert run.manifest.hardware == ("Pretend GPU, bfloat16",)
+    assert read_predictions(out / "again.json") == read_predictions(out / "submission.json")
+    assert read_predictions(out / "again.json")[question.id] in [a.text for a in reply.answers]
+    return asker
+
+
+@pytest.mark.parametrize("reasoner", REASONERS)
+def test_each_reasoner_runs_with_the_regions_detector(flags, card, tmp_path, reasoner):
+    train_resume_predict_and_ask(replace(flags, reasoner=reasoner), tmp_path)
+
+
+def test_a_seeded_fault_is_caught(flags, card, tmp_path):
+    forward = Model.forward
+
+    def faulty(self, batch, attend=False):
+        output = forward(self, batch, attend)
+        return output._replace(logits=output.logits + torch.zeros(len(self.bias)))  # on the CPU
+
+    with patch.object(Model, "forward", faulty), pytest.raises(RuntimeError, match="one device"):
+        submit(replace(flags, knowledge="none", out=tmp_path))
+
+
+@pytest.mark.parametrize(("reasoner", "most"), [("mac", 0), ("msca", 0), ("graph", 2)])
+def test_a_training_step_seldom_makes_the_host_wait(flags, runs, card, reasoner, most):
+    run, data = load(runs[reasoner], flags, "train_balanced")
+    trainer = Trainer(Model(run.model.blueprint), Hardware.choose())
+    for batch in trainer.loader(data)(Schedule(trainer.recipe, len(data), 0).batches(0)):
+        card.syncs.clear()
+        loss = trainer.train_step(batch, 1e-3)
+
+    assert card.syncs.total() <= most, card.syncs
+    loss.item()
+    assert card.syncs.total() >= 1
+
+
+@pytest.mark.parametrize("reasoner", REASONERS)
+def test_prediction_fits_the_free_memory_and_outlives_a_wrong_estimate(flags, runs, card, reasoner):
+    run, data = load(runs[reasoner], flags, "val_balanced")
+    predictor, sizes = Predictor(run.model, run.hardware), []
+    expected = predictor.answers(data)
+
+    def allocate(_, inputs):
+        sizes.append(len(inputs[0].words))
+        if sizes[-1] > limit:
+            raise torch.OutOfMemoryError
+
+    predictor.model.register_forward_pre_hook(allocate)
+    limit = len(data)
+    with patch.object(torch.cuda, "mem_get_info", lambda _: (2e7, 8e9)):
+        assert (predictor.answers(data) == expected).all()
+    assert max(sizes) <= len(data) / 2
+
+    limit, sizes[:] = len(data) // 3, []
+    assert (predictor.answers(data) == expected).all()
+    assert sizes[0] == len(data)
+
+
+def test_a_dead_trainer_or_predictor_frees_its_cuda_graphs_at_once(flags, runs, card):
+    run, data = load(runs["mac"], flags, "val_balanced")
+    graphs = dict.fromkeys(("graph_pool_handle", "Stream", "CUDAGraph", "graph"), MagicMock())
+    Trainer(Model(run.model.blueprint), run.hardware)  # lazy imports keep their caller's frames
+    gc.collect()
+    gc.disable()
+    try:
+        with patch.multiple(torch.cuda, **graphs), patch.object(torch.nn.Module, "compile"):
+            predictor = Predictor(run.model, run.hardware, cuda_graphs=True)
+            predictor.answers(data)
+            trainer = Trainer(Model(run.model.blueprint), run.hardware, cuda_graphs=True)
+        runners = [weakref.ref(runner) for runner in (predictor.runner, trainer._runner)]
+        del predictor, trainer
+        assert [runner() for runner in runners] == [None, None]
+    finally:
+        gc.enable()
