@@ -16,6 +16,7 @@ MAY_IMPORT = {
     "gqa-engine": {"gqa_data", "torch"},
     "gqa-eval": {"gqa_data"},
     "gqa-programs": {"gqa_data", "gqa_vocab"},
+    "gqa-parser": {"gqa_data", "gqa_engine", "gqa_programs", "gqa_vocab", "torch"},
     "gqa-toy": {"gqa_data", "gqa_programs", "gqa_vocab"},
     "gqa-knowledge": {"gqa_data", "gqa_vocab"},
     "gqa-detect": {"gqa_data", "gqa_engine", "gqa_vocab", "torch"},
