@@ -46,7 +46,7 @@ class Parser:
     def parse(self, questions: Sequence[str]) -> list[list[Parse]]:
         """Each question's canonical programs, the best first, or none if it cannot be parsed.
 
-        The probabilities sum to 1 or less. The rest is the parser's doubt that any of them is right.
+        The probabilities sum to 1 or less. The rest is the chance that all are wrong.
         """
         if isinstance(questions, str):
             raise ParserError("expected a list of questions, not one string")
