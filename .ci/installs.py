@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LIGHT = {"gqa-data", "gqa-eval", "gqa-knowledge", "gqa-toy", "gqa-vocab"}
+LIGHT = {"gqa-data", "gqa-eval", "gqa-knowledge", "gqa-programs", "gqa-toy", "gqa-vocab"}
 EXTRAS = {"gqa-vocab": "[wordnet]"}
 
 
