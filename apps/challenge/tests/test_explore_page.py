@@ -208,6 +208,7 @@ def test_an_upload_is_asked_about_and_removed(visit, expect, photo_app, tmp_path
     expect(page.locator("#photo")).to_have_js_property("naturalWidth", 640)
     expect(page.locator("#question")).to_be_focused()
     expect(page.locator("#verdict")).to_have_count(0)
+    expect(page.locator(".box.plain")).to_have_count(36)
     ask(page, "Is there a cup?")
     expect(page.locator("#verdict strong")).to_be_visible()
     expect(page.locator("#origin")).to_contain_text("Your photo")
@@ -219,16 +220,20 @@ def test_an_upload_is_asked_about_and_removed(visit, expect, photo_app, tmp_path
     expect(page.locator("#photo-status")).to_contain_text("no longer in memory")
 
 
-def test_a_dropped_file_over_the_limit_is_refused(visit, expect, photo_app):
-    page = visit(photo_app)
-    expect(page.locator("#upload")).to_be_visible()
+@pytest.mark.parametrize(
+    ("served", "cause"),
+    [("photo_app", "has 21 MB, and the limit is 20 MB"), ("app", "reads no photos")],
+)
+def test_a_dropped_file_that_cannot_be_used_is_refused(visit, expect, request, served, cause):
+    page = visit(request.getfixturevalue(served))
+    expect(page.locator("#verdict")).to_be_visible()
     dragged = page.evaluate_handle("""() => {
         const dragged = new DataTransfer();
         dragged.items.add(new File([new Uint8Array(21e6)], "huge.jpg"));
         return dragged;
     }""")
     page.dispatch_event("#stage", "drop", {"dataTransfer": dragged})
-    expect(page.locator("#notices")).to_contain_text("has 21 MB, and the limit is 20 MB")
+    expect(page.locator("#notices")).to_contain_text(cause)
 
 
 @widths
@@ -317,6 +322,28 @@ def test_the_photo_is_large_and_stays_in_view_and_nothing_is_cut(visit, expect, 
     assert page.locator("#photo").bounding_box()["height"] >= (590 if width > 900 else 350)
     for part in "html", "#details", "#logits .wide":
         assert page.locator(part).evaluate("e => e.scrollWidth - e.clientWidth") == 0
+
+
+def test_the_wheel_zooms_about_the_pointer_and_dragging_moves_the_photo(visit, expect, app):
+    page = visit(app)
+    expect(page.locator("#photo")).to_be_visible()
+    x, y = 500, 400
+
+    def under(x, y):
+        box = page.locator("#photo").bounding_box()
+        return (x - box["x"]) / box["width"], (y - box["y"]) / box["height"]
+
+    point = pytest.approx(under(x, y), abs=0.005)
+    page.mouse.move(x, y)
+    page.mouse.wheel(0, -400)
+    expect(page.locator("#zoom-reset")).to_have_text("272%")
+    assert under(x, y) == point
+    page.mouse.down()
+    page.mouse.move(x + 50, y - 30)
+    page.mouse.up()
+    assert under(x + 50, y - 30) == point
+    page.keyboard.press("0")
+    assert under(x, y) == point
 
 
 def test_many_objects_leave_the_photo_visible_and_a_merged_row_lights_all(visit, expect, photo_app):

@@ -99,8 +99,8 @@ def _caption(
         row, weight = rows[index], weights[index]
         # Over hundreds of rows, even the largest weight can be under 1%.
         share = f"{weight:.0%}" if weight >= 0.1 else f"{weight:.1%}"
-        matches = f"({len(row.merged) + 1} matches) " if row.merged else ""
-        lines.append(f"{share} {matches}{' '.join(row.labels) or f'region {index + 1}'}")
+        matches = f" ({len(row.merged) + 1} matches)" if row.merged else ""
+        lines.append(f"{share} {' '.join(row.labels) or f'region {index + 1}'}{matches}")
     return lines
 
 

@@ -13,7 +13,7 @@ export const showAnswer = onChange((run, answer, entry, typed, uploaded, emptyRe
     reply && verdict(reply.answers[0], listed),
     answer.loading && loading("Answering"),
     answer.error && failure(answer),
-    !reply && !answer.loading && !answer.error && emptyReason && make("p", {}, emptyReason),
+    !reply && !answer.loading && !answer.error && make("p", {}, emptyReason),
     origin(entry, typed, uploaded),
     ...(reply ? notes(reply, listed) : []));
   byId("logits").hidden = !reply || !Object.keys(reply.branches).length;

@@ -34,9 +34,10 @@ function attentionMarks(rows, weights) {
 
 // A stream without attention has one step, which lights nothing.
 export function attentionSteps({ streams, branches }) {
-  // The first on show is the branch that did most to put the answer above the next one.
+  // The first on show is the branch with rows that did most to put the answer above the next one.
   const lead = (name) => branches[name].logits[0] - (branches[name].logits[1] ?? 0);
-  const [leader] = Object.keys(branches).sort((a, b) => lead(b) - lead(a));
+  const ranked = Object.keys(branches).sort((a, b) => lead(b) - lead(a));
+  const leader = ranked.find((name) => streams[name]?.length) ?? ranked[0];
   return [...new Set([...Object.keys(streams), ...Object.keys(branches)])].flatMap((name) => {
     const count = stepCount(branches[name]);
     return Array.from({ length: count || 1 }, (_, index) => {

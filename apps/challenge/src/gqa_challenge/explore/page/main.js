@@ -79,8 +79,8 @@ function render() {
 // Why there is no answer to wait for.
 function emptyReason(at, list, subject) {
   if (subject) return "Type a question about this photo.";
-  if (list.loading) return "";
-  if (list.error) return "The questions could not be loaded.";
+  if (list.loading) return "The questions are loading.";
+  if (list.error) return `The questions could not be loaded: ${list.error}`;
   if (!list.value) return "The run's data folder is gone, so there are no questions. Upload a photo.";
   return at.question ? `This split has no question “${at.question}”.` : "No question matches.";
 }
@@ -136,7 +136,7 @@ async function start() {
   fill(byId("notices"), linked && linked !== run.id && note(elsewhere));
   document.body.className = "";
   showRun(run);
-  if (run.upload_limit) allowUploads(run.upload_limit, render);
+  allowUploads(run.upload_limit, render);
   byId("ask").onsubmit = (event) => {
     event.preventDefault();
     const text = byId("question").value;

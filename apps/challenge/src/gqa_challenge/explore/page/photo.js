@@ -8,6 +8,7 @@ import { frame, onZoom, pointer, setShape, setZoom } from "./zoom.js";
 const FAINT = 0.12; // a mark with less heat is not drawn
 const NAMED = 0.4; // and one with less than this has no label
 const MOST_DRAWN = 12;
+const MOST_NAMED = 4; // of each kind
 
 let objects = []; // of the graph on show, for the pointer to find
 let marks = [];
@@ -17,7 +18,8 @@ export function showPhoto(photo, scene, step, at) {
   showPixels(photo);
   if (!photo.value) setShape(scene ? scene.size[0] / scene.size[1] : 4 / 3);
   setZoom(at.zoom, at.upload || at.question);
-  showMarks(scene, step, at.boxes, photo);
+  // Before the first question about an upload, the page shows what the detector found in it.
+  showMarks(scene, step, at.boxes || (at.upload && !at.ask ? "all" : ""), photo);
 }
 
 const showPixels = onChange((photo) => {
@@ -54,7 +56,7 @@ const showMarks = onChange((scene, step, mode, photo) => {
 
   byId("mode").value = mode;
   byId("mode").querySelector("[value=true]").hidden = !(scene?.true && scene.seen);
-  const keys = { ...(mode !== "none" && step?.legend), ...(plain.length && { plain: graph.title }) };
+  const keys = { ...(mode !== "none" && step?.legend), ...(plain.length && { plain: `${graph.title}, all objects` }) };
   fill(byId("legend"),
     blank && make("span", {}, "The data has no photo."),
     ...Object.entries(keys).map(([kind, text]) => make("span", { className: `key ${kind}` }, text)));
@@ -82,7 +84,9 @@ function shade(lit) {
 
 function draw() {
   fill(byId("pointed"), ...pointed.map(box));
-  const named = marks.filter(({ heat, kind }) => heat >= NAMED || kind === "plain");
+  const strong = marks.filter(({ heat }) => heat >= NAMED);
+  const strongest = ["true", "seen"].flatMap((own) => strong.filter(({ kind }) => kind === own).slice(0, MOST_NAMED));
+  const named = [...strongest, ...marks.filter(({ kind }) => kind === "plain")];
   placeLabels(byId("labels"), pointed.length ? pointed : named, frame());
 }
 
