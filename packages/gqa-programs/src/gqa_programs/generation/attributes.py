@@ -3,7 +3,15 @@
 from typing import Any
 
 from gqa_programs import steps as ops
-from gqa_programs.generation.phrases import Phrase, indefinite, joined, plain, predicative, refer
+from gqa_programs.generation.phrases import (
+    Phrase,
+    indefinite,
+    joined,
+    plain,
+    predicative,
+    refer,
+    spoken,
+)
 from gqa_programs.generation.sample import Sample
 from gqa_programs.generation.view import Fact, UnfitError, View, require
 from gqa_programs.lexicon import POSITIONS
@@ -90,7 +98,8 @@ def choose(view: View, types: Types = ()) -> Sample:
     return Sample(
         (*it.steps, ops.Choose(view.written_type(fact.type), (a, b), inputs=it.last)),
         fact.attribute,
-        _slots(view, it, fact.type) | {"a": a, "b": b},
+        _slots(view, it, fact.type)
+        | {"a": a, "b": b, "a_said": spoken(view, a), "b_said": spoken(view, b)},
         _stated(it, fact.attribute),
         (it.label, *sorted((a, b))),
         it.mentions,

@@ -35,7 +35,7 @@ class Draft:
         sample: Sample,
         answer: str,
         wordings: list[Wording],
-        object_ids: list[str],
+        view: View,
         rng: Random,
     ) -> None:
         structural, semantic, _ = QUESTION_TYPES[detailed]
@@ -47,7 +47,9 @@ class Draft:
         self.groups = Groups(sample.group, f"{detailed}-{'_'.join(sample.about)}")
         self._sample = sample
         self._wordings = wordings
+        self._rewrites = view.grammar.rewrites
         self._rng = rng
+        object_ids = view.index.ids
         self._mentions = [(f" {noun} ", object_ids[number]) for noun, number in sample.mentions]
         named = sample.named
         self._named = [] if named is None else [(f" {answer} ", object_ids[named])]
@@ -65,7 +67,12 @@ class Draft:
             ]
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise ProgramError(f"a wording of {self.types.detailed} is wrong: {error}") from error
-        return [text[:1].upper() + text[1:] for text in texts]
+        texts = [text[:1].upper() + text[1:] for text in texts]
+        for old, new, share in self._rewrites:
+            texts = [
+                t.replace(old, new, 1) if old in t and rng.random() < share else t for t in texts
+            ]
+        return texts
 
     def annotations(self, text: str) -> Annotations:
         """GQA's links from words to objects, for one wording."""
@@ -144,7 +151,7 @@ class Generator:
                 failures = 0
                 asked.add(program)
                 self._mix.count(detailed)
-                yield Draft(detailed, sample, answer, wordings, prepared.index.ids, self._rng)
+                yield Draft(detailed, sample, answer, wordings, view, self._rng)
 
     def _wordings_for(self, detailed: str, sample: Sample) -> list[Wording]:
         key = (detailed, *sample.slots)

@@ -49,6 +49,7 @@ class Grammar(Struct, forbid_unknown_fields=True):
     aliases: dict[str, _Words] = {}
     verbs: dict[str, str] = {}
     how: dict[str, _Words] = {}
+    rewrites: list[tuple[str, str, _Share]] = []
     macros: dict[str, str] = {}
 
     def wordings(self, type_name: str) -> list[Wording]:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 SIDEWAYS = ("left", "right")
 ACTIONS = ("pose", "activity", "sportActivity")
+_SCENE_TYPES = ("place", "room")  # A "park" bench is not a park.
 _ANIMATE = frozenset({"person", "animal"})
 _SIDEWAYS_SHARE = 0.3  # of the sampled edges; in the graphs, nine edges in ten are left or right
 _CLEAR_SIDE = 0.15  # from the middle of the image, as a share of its size
@@ -122,9 +123,12 @@ class View:
 
     @cached_property
     def facts_of(self) -> list[list[Fact]]:
-        type_of = self.ontology.attribute_type
+        def type_of(attribute: str) -> str:
+            found = self.ontology.attribute_type(attribute)
+            return "" if found is None or found in _SCENE_TYPES else found
+
         return [
-            [Fact(number, attribute, type_of(attribute) or "") for attribute in stated]
+            [Fact(number, attribute, type_of(attribute)) for attribute in stated]
             for number, stated in enumerate(self.index.stated)
         ]
 
