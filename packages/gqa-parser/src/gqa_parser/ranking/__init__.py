@@ -1,0 +1,1 @@
+"""From the executor's candidate answers to calibrated probabilities."""
