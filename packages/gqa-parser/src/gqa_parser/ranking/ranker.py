@@ -45,7 +45,7 @@ def fit_weights(examples: Sequence[tuple[Candidates, str, float]]) -> dict[str, 
         for name, column in values.items():
             features[row, : len(answers), columns[name]] = column
     targets = torch.tensor([candidates.answers.index(answer) for candidates, answer, _ in usable])
-    importance = torch.tensor([weight for _, _, weight in usable])
+    importance = torch.tensor([float(weight) for _, _, weight in usable])
 
     neutral = torch.tensor([_neutral(name) for name in names])
     change = torch.zeros(len(names), requires_grad=True)
