@@ -36,6 +36,7 @@ def contents():
             (name, column): (array.dtype, array.shape, array.tobytes())
             for name in STREAMS
             for column, array in vars(knowledge.streams[name]).items()
+            if array is not None
         }
         return knowledge.source, knowledge.image_ids, knowledge.labels, knowledge.meta, tensors
 

@@ -1,6 +1,7 @@
 """Scene graphs to streams."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -121,6 +122,98 @@ def test_plurals_merge_in_every_stream_only_when_asked(vocabulary):
     assert merged.rows("1", "objects") == [("dog",), ("pet",), ("animal",)]
     assert merged.rows("1", "attributes") == [("wet", "dog")]
     assert merged.rows("1", "relations") == [("dog", "near", "dog")]
+
+
+DOUBTFUL = RowLimits(distinct=False, probabilities=True, scene=True)
+
+
+def with_probs(knowledge, name):
+    stream = knowledge.streams[name]
+    columns = stream.objects[:, 0], stream.scores, stream.probs, stream.hypernyms
+    return [
+        (row[len(row) // 3], int(item), round(float(score), 3), round(float(prob), 3), bool(flag))
+        for row, item, score, prob, flag in zip(knowledge.rows("1", name), *columns, strict=True)
+    ]
+
+
+def test_probabilities_reach_every_stream_and_survive_saving(vocabulary, contents, tmp_path):
+    graph = scene(
+        b=thing(
+            "cup", score=0.4, attributes=["wet"], edges=[("on", "a", 0.108), ("near", "a", 0.01)]
+        ),
+        a=thing(
+            "dog",
+            attributes=["brown"],
+            score=0.9,
+            name_probs={"dog": 0.6, "cat": 0.3, "cup": 0.04},
+            attribute_probs={
+                "color": {"brown": 0.5, "red": 0.2},
+                "mood": {"red": 0.1, "sad": 0.02},
+            },
+        ),
+    )
+    graph.location, graph.attribute_probs = "indoors", {"location": {"indoors": 0.8}}
+    knowledge = graph_knowledge([("1", graph)], vocabulary, DOUBTFUL)
+    assert with_probs(knowledge, "objects") == [
+        ("dog", 0, 0.9, 0.6, False),
+        ("cup", 1, 0.4, 1, False),
+        ("scene", 2, 1, 1, False),
+        ("cat", 0, 0.9, 0.3, False),
+        ("pet", 0, 0.9, 0.6, True),
+        ("dish", 1, 0.4, 1, True),
+        ("animal", 0, 0.9, 0.9, True),  # as a dog or as a cat
+    ]
+    assert with_probs(knowledge, "attributes") == [
+        ("wet", 1, 0.4, 1, False),
+        ("indoors", 2, 1, 0.8, False),
+        ("brown", 0, 0.9, 0.5, False),
+        ("red", 0, 0.9, 0.2, False),
+        ("color", 0, 0.9, 0.7, True),
+    ]
+    assert with_probs(knowledge, "relations") == [("on", 1, 0.4, 0.3, False)]  # 0.108 / 0.4 / 0.9
+    assert knowledge.streams["objects"].boxes[2].tolist() == [[0, 0, 1, 1]]
+    knowledge.save(tmp_path / "knowledge.safetensors")
+    assert contents(Knowledge.load(tmp_path / "knowledge.safetensors")) == contents(knowledge)
+
+    plain = graph_knowledge([("1", graph)], vocabulary, RowLimits(hypernyms=False))
+    assert plain.labels == ["brown", "cup", "dog", "near", "on", "wet"]
+    assert plain.streams["objects"].probs is None
+    with pytest.raises(KnowledgeError, match="differ in shape"):
+        merge([plain, knowledge])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"score": 7.5}, {"name_probs": {"dog": -1.0}}, {"edges": [("on", "a", np.nan)]}]
+)
+def test_a_score_that_is_no_probability_is_refused(vocabulary, fields):
+    graphs = [("1", KITCHEN), ("2", scene(a=thing("dog", **fields)))]
+    with pytest.raises(KnowledgeError, match=r"'2'.*not a probability"):
+        graph_knowledge(graphs, vocabulary, DOUBTFUL)
+
+
+def test_only_the_best_detections_and_the_first_types_are_read(vocabulary):
+    types = {"color": {"red": 0.5}, "wetness": {"wet": 0.9}}
+    graph = scene(
+        a=thing("cat", score=0.2),
+        b=thing("cup", score=0.6, attribute_probs=types, edges=[("on", "a")]),
+        c=thing("mat"),
+    )
+    limits = replace(DOUBTFUL, hypernyms=False, detections=1, attribute_types=1)
+    assert graph_knowledge([("1", graph)], vocabulary, limits).labels == ["cup", "mat", "red"]
+
+
+def test_categories_are_hypernyms_on_request():
+    graphs, limits = [("1", scene(a=thing("shirts")))], RowLimits(categories=True)
+    assert graph_knowledge(graphs, Vocabulary.empty(), limits).labels == ["clothing", "shirts"]
+    assert graph_knowledge(graphs, Vocabulary.empty()).labels == ["shirts"]
+
+
+def test_many_graphs_keep_their_own_rows_and_ids(vocabulary):
+    graphs = [(str(i), scene(a=thing(f"thing {i % 700}"))) for i in range(1024)]
+    knowledge = graph_knowledge(graphs, vocabulary)
+    assert all(knowledge.rows(i, "objects") == [(g.objects["a"].name,)] for i, g in graphs)
+    with pytest.raises(KnowledgeError, match="'3' appears twice"):
+        graph_knowledge([*graphs, graphs[3]], vocabulary)
 
 
 def test_a_row_has_the_boxes_of_all_that_it_stands_for(vocabulary):

@@ -3,8 +3,9 @@
 from gqa_knowledge.counting import WordCounts, count_words
 from gqa_knowledge.errors import KnowledgeError
 from gqa_knowledge.files import FORMAT_VERSION
-from gqa_knowledge.graph_rows import RowLimits, object_order
+from gqa_knowledge.graph_columns import object_order
 from gqa_knowledge.graphs import graph_knowledge, row_boxes
+from gqa_knowledge.limits import RowLimits
 from gqa_knowledge.merging import merge
 from gqa_knowledge.region_store import RegionStore
 from gqa_knowledge.region_writer import write_regions

@@ -1,185 +1,186 @@
-"""Which rows one scene graph gives, in which order, and which are cut."""
+"""Which rows scene graphs give, in which order, and which are cut."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
-from gqa_data import MAX_LABEL_CHARS, SceneGraph, SceneObject
-from gqa_vocab import Vocabulary, clean_label
+import numpy as np
+from gqa_vocab import Ontology, Vocabulary
 
-from gqa_knowledge.errors import KnowledgeError
+from gqa_knowledge.graph_columns import Array, Facts, GraphColumns
+from gqa_knowledge.limits import RowLimits
+from gqa_knowledge.streams import offsets_of, sort_strings
 
 # GQA computes these two from the boxes. They are nine in ten of its edges.
-_LEFT_RIGHT = frozenset({"to the left of", "to the right of"})
+_LEFT_RIGHT = ("to the left of", "to the right of")
 
-# A row's labels, and the indices of the objects that it speaks of.
-Row = tuple[tuple[str, ...], tuple[int, ...]]
-
-
-@dataclass(frozen=True)
-class RowLimits:
-    """The most rows that an image keeps in each stream, and which rows are candidates.
-
-    Attributes:
-        distinct: Of rows with equal labels, keep only the first.
-        hypernyms: Add rows for the hypernyms of names and attributes.
-        merge_plurals: Replace each object name by its singular.
-    """
-
-    objects: int = 64
-    attributes: int = 64
-    relations: int = 128
-    distinct: bool = True
-    hypernyms: bool = True
-    merge_plurals: bool = False
-
-    def __post_init__(self) -> None:
-        for name, least in (("objects", 1), ("attributes", 0), ("relations", 0)):
-            limit = getattr(self, name)
-            if not isinstance(limit, int) or limit < least:
-                raise KnowledgeError(
-                    f"the limit on {name} must be a whole number of at least {least}, not {limit!r}"
-                )
+_ontology = cache(Ontology.load)
 
 
-class GraphRows(NamedTuple):
-    """One graph's objects by index, and its rows in the order of `STREAMS`."""
+class Rows(NamedTuple):
+    labels: Array  # (rows, slots)
+    objects: Array  # (rows, k)
+    probs: Array  # (rows,)
+    hypernyms: Array  # (rows,)
 
-    objects: list[SceneObject]
-    streams: list[Iterable[Row]]
-
-
-def object_order(graph: SceneGraph) -> list[str]:
-    """The graph's object ids as `Stream.objects` numbers them: best score, then largest, first."""
-
-    def rank(object_id: str) -> tuple[float, float, str, str]:
-        item = graph.objects[object_id]
-        return _score_key(item.score), -item.w * item.h, item.name, object_id
-
-    return sorted(graph.objects, key=rank)
+    def select(self, index: Array) -> "Rows":
+        return Rows(*(column[index] for column in self))
 
 
-class RowMaker:
-    """Turns graphs into rows. It remembers only what each label cleans to and its hypernyms."""
+class GraphRows:
+    """The rows of many graphs at once. Labels and objects are numbered as in `GraphColumns`."""
 
-    def __init__(self, vocabulary: Vocabulary, limits: RowLimits) -> None:
-        self._limits = limits
-        self._clean = cache(_clean)
-        self._name = cache(self._object_name)
-        self._vocabulary = vocabulary
-        self._object_hypernyms = cache(vocabulary.object_hypernyms)
-        self._attribute_hypernyms = cache(vocabulary.attribute_hypernyms)
-
-    def rows(self, graph: SceneGraph) -> GraphRows:
-        """The rows that the streams keep."""
-        objects, candidates = self.candidates(graph)
-        limits = self._limits.objects, self._limits.attributes, self._limits.relations
-        return GraphRows(objects, list(map(self._first, candidates, limits)))
-
-    def candidates(self, graph: SceneGraph) -> GraphRows:
-        """The rows in order, before repeats are dropped and the streams are cut."""
-        limits = self._limits
-        ids = object_order(graph)
-        objects = [graph.objects[object_id] for object_id in ids]
-        names = [self._name(item.name) for item in objects]
-
+    def __init__(self, columns: GraphColumns, vocabulary: Vocabulary, limits: RowLimits) -> None:
+        self._columns, self._vocabulary, self._limits = columns, vocabulary, limits
+        self._texts = list(columns.labels)
+        self._rank = sort_strings(self._texts)[1]  # breaks ties as the labels' text would
+        self.image = np.arange(len(columns.counts)).repeat(columns.counts)
+        self.place = _places(self.image)
+        self._names = columns.names.facts()
         # An object whose name is cut leaves the other streams too, so no row points at nothing.
-        if limits.distinct:
-            known = set(islice(dict.fromkeys(names), limits.objects))
-            kept = {i: objects[i] for i, name in enumerate(names) if name in known}
-        else:
-            kept = dict(enumerate(objects[: limits.objects]))
-        index = {ids[i]: i for i in kept}
-        streams: list[Iterable[Row]] = [
-            self._object_rows(kept, names),
-            self._attribute_rows(kept, names),
-            self._relation_rows(kept, names, index),
+        keys = self.image, self._names.label if limits.distinct else self.place
+        first, group = _firsts(*keys)
+        self._kept = (_places(self.image[first]) < limits.objects)[group]
+
+    def candidates(self) -> list[Rows]:
+        """Each stream's rows, image after image and best first, before they are merged and cut."""
+        streams = self._objects(), self._attributes(), self._relations()
+        return [
+            rows.select(self.image[rows.objects[:, 0]].argsort(stable=True)) for rows in streams
         ]
-        return GraphRows(objects, streams)
 
-    def _object_name(self, name: str) -> str:
-        name = _clean(name)
-        return self._vocabulary.singular(name) if self._limits.merge_plurals else name
+    def cut(self, rows: Rows, limit: int) -> Rows:
+        if self._limits.distinct:
+            rows = rows.select(_firsts(self.image[rows.objects[:, 0]], *rows.labels.T)[0])
+        return rows.select(_places(self.image[rows.objects[:, 0]]) < limit)
 
-    def _first(self, rows: Iterable[Row], limit: int) -> list[Row]:
-        """The first `limit` rows that repeat no earlier one."""
-        distinct = self._limits.distinct
-        first: dict[object, Row] = {}
-        for row in rows:
-            if len(first) == limit:
-                break
-            first.setdefault(row[0] if distinct else row, row)
-        return list(first.values())
+    def _objects(self) -> Rows:
+        limits, columns, own = self._limits, self._columns, self._of_kept(self._names)
+        others = self._of_kept(columns.name_probs.facts())
+        others = _best_first(others.select(others.label != self._names.label[others.owner]))
+        names = _summed(own.join(others))
+        listed = self._of_kept(columns.hypernyms.facts())
+        listed = listed._replace(prob=self._names.prob[listed.owner])
 
-    def _object_rows(self, kept: dict[int, SceneObject], names: list[str]) -> Iterator[Row]:
-        for i in kept:
-            yield (names[i],), (i,)
-        if self._limits.hypernyms:
-            chains = [
-                (i, (*item.hypernyms, *self._object_hypernyms(names[i])))
-                for i, item in kept.items()
-            ]
-            for i, hypernym in _round_robin(chains):
-                yield (self._name(hypernym),), (i,)
+        def parents(name: str) -> list[int]:
+            categories = _ontology().categories(name) if limits.categories else ()
+            found = (*self._vocabulary.object_hypernyms(name), *categories)
+            return list(map(columns.name_id, found))
 
-    def _attribute_rows(self, kept: dict[int, SceneObject], names: list[str]) -> Iterator[Row]:
-        own: list[tuple[float, int, str]] = []
-        for i, item in kept.items():
-            scores = item.attribute_scores
-            if scores is not None and len(scores) != len(item.attributes):
-                raise KnowledgeError(
-                    f"the object {item.name!r} has {len(item.attributes)} attributes "
-                    f"but {len(scores)} attribute scores"
-                )
-            for j, attribute in enumerate(item.attributes):
-                own.append((_score_key(scores[j] if scores else None), i, self._clean(attribute)))
-        own.sort()
-        for _, i, attribute in own:
-            yield (attribute, names[i]), (i,)
-        if self._limits.hypernyms:
-            chains = [(i, self._attribute_hypernyms(attribute)) for _, i, attribute in own]
-            chains += [
-                (i, tuple(map(self._clean, item.attribute_hypernyms))) for i, item in kept.items()
-            ]
-            for i, hypernym in _round_robin(chains):
-                yield (hypernym, names[i]), (i,)
+        # The graph's own hypernyms start the chain of its object's best name.
+        chain, inherited = self._inherit(names, parents)
+        chain = np.concatenate([np.searchsorted(own.owner, listed.owner), chain])
+        hypernyms = self._hypernyms(listed.join(inherited), chain)
+        hypernyms = hypernyms.select(hypernyms.label != self._names.label[hypernyms.owner])
+        likely = (np.arange(len(names.prob)) < len(own.prob)) | self._likely(names)
+        facts, flags = _with_hypernyms(names.select(likely), hypernyms)
+        return Rows(facts.label[:, None], facts.owner[:, None], facts.prob, flags)
 
-    def _relation_rows(
-        self, kept: dict[int, SceneObject], names: list[str], index: dict[str, int]
-    ) -> Iterator[Row]:
-        edges = []
-        for i, item in kept.items():
-            for edge in item.relations:
-                if (j := index.get(edge.object)) is not None:
-                    predicate = self._clean(edge.name)
-                    edges.append(
-                        (predicate in _LEFT_RIGHT, _score_key(edge.score), i, j, predicate)
-                    )
-        edges.sort()
-        for _, _, i, j, predicate in edges:
-            yield (names[i], predicate, names[j]), (i, j)
-
-
-def _clean(label: str) -> str:
-    if not (cleaned := clean_label(label)):
-        raise KnowledgeError("a name, attribute or predicate is blank; name it or remove it")
-    if len(cleaned) > MAX_LABEL_CHARS:
-        raise KnowledgeError(
-            f"the label {cleaned[:30]!r}... is longer than {MAX_LABEL_CHARS} characters; shorten it"
+    def _attributes(self) -> Rows:
+        columns = self._columns
+        own, spread = (
+            self._given_objects(columns.attributes.facts()),
+            columns.attribute_probs.facts(),
         )
-    return cleaned
+        if len(spread.label):  # a distribution says more than the list of best guesses
+            own = spread.join(own)
+            own = own.select(_firsts(own.owner, own.label)[0])
+        own = self._of_kept(own.select(self._likely(own)))
+        own = own.select(np.lexsort((self._rank[own.label], own.owner, -own.prob)))
+
+        def parents(attribute: str) -> list[int]:
+            return list(map(columns.label_id, self._vocabulary.attribute_hypernyms(attribute)))
+
+        chain, inherited = self._inherit(own, parents)
+        listed = self._of_kept(columns.attribute_hypernyms.facts())
+        chain = np.concatenate([chain, len(own.label) + listed.owner])
+        facts, flags = _with_hypernyms(own, self._hypernyms(inherited.join(listed), chain))
+        labels = np.stack([facts.label, self._names.label[facts.owner]], 1)
+        rows = Rows(labels, facts.owner[:, None], facts.prob, flags)
+        return rows.select(_firsts(facts.owner, facts.label)[0])
+
+    def _relations(self) -> Rows:
+        edges, targets = self._columns.edges.facts(), np.asarray(self._columns.targets)
+        edges = self._given_objects(edges, targets)
+        kept = self._kept[edges.owner] & self._kept[targets] & self._likely(edges)
+        (subject, predicate, probs), target = edges.select(kept), targets[kept]
+        sideways = np.array([text in _LEFT_RIGHT for text in self._texts], bool)[predicate]
+        key = _key(subject, self.place[target], self._rank[predicate])
+        order = np.lexsort((key, -probs, sideways))
+        names = self._names.label
+        labels = np.stack([names[subject], predicate, names[target]], 1)
+        rows = Rows(labels, np.stack([subject, target], 1), probs, np.zeros_like(sideways))
+        return rows.select(order[_firsts(key[order])[0]])
+
+    def _given_objects(self, facts: Facts, *others: Array) -> Facts:
+        """An attribute's or an edge's score includes its objects' scores. This takes them out."""
+        if not self._limits.probabilities:
+            return facts
+        scores = np.asarray(self._columns.scores)
+        both = np.prod([scores[objects] for objects in (facts.owner, *others)], axis=0)
+        return facts._replace(prob=(facts.prob / both.clip(min=1e-12)).clip(max=1))
+
+    def _of_kept(self, facts: Facts) -> Facts:
+        return facts.select(self._kept[facts.owner])
+
+    def _likely(self, facts: Facts) -> Array:
+        limits = self._limits
+        return facts.prob >= (limits.min_probability if limits.probabilities else -np.inf)
+
+    def _inherit(
+        self, facts: Facts, parents: Callable[[str], Sequence[int]]
+    ) -> tuple[Array, Facts]:
+        """Each fact once for every parent of its label, and which fact that was."""
+        labels, label = np.unique(facts.label, return_inverse=True)
+        lists = [parents(self._texts[each]) for each in labels.tolist()]
+        offsets = offsets_of([len(each) for each in lists])
+        source = np.arange(len(label)).repeat(np.diff(offsets)[label])
+        table = np.array([parent for each in lists for parent in each], np.int64)
+        inherited = table[offsets[label[source]] + _places(source)]
+        return source, facts.select(source)._replace(label=inherited)
+
+    def _hypernyms(self, facts: Facts, chain: Array) -> Facts:
+        """Every chain's first hypernym before any chain's second, so that a cut is shared out.
+        A hypernym is as likely as the chains that lead to it together."""
+        order = chain.argsort(stable=True)[: None if self._limits.hypernyms else 0]
+        order = order[_places(chain[order]).argsort(stable=True)]
+        order = order[_firsts(chain[order], facts.label[order])[0]]
+        facts = _summed(facts.select(order))
+        return facts.select(self._likely(facts))
 
 
-def _score_key(score: float | None) -> float:
-    """Sorts the best score first. An annotation has no score, and is certain."""
-    return -1.0 if score is None else -score
+def _with_hypernyms(own: Facts, hypernyms: Facts) -> tuple[Facts, Array]:
+    facts = own.join(hypernyms)
+    return facts, np.arange(len(facts.label)) >= len(own.label)
 
 
-def _round_robin(chains: Sequence[tuple[int, Sequence[str]]]) -> Iterator[tuple[int, str]]:
-    """Every object's first hypernym before any object's second, so that a cut is shared out."""
-    for depth in range(max((len(chain) for _, chain in chains), default=0)):
-        for i, chain in chains:
-            if depth < len(chain):
-                yield i, chain[depth]
+def _best_first(facts: Facts) -> Facts:
+    return facts.select((-facts.prob).argsort(stable=True))
+
+
+def _summed(facts: Facts) -> Facts:
+    """The first of each object's equal labels, with the sum of their probabilities."""
+    first, group = _firsts(facts.owner, facts.label)
+    return facts.select(first)._replace(prob=np.bincount(group, facts.prob, len(first)))
+
+
+def _key(*columns: Array) -> Array:
+    """One number a row, which sorts as the columns do."""
+    sizes = [int(column.max(initial=0)) + 1 for column in columns]
+    return np.asarray(np.ravel_multi_index(columns, sizes))
+
+
+def _firsts(*columns: Array) -> tuple[Array, Array]:
+    """The rows that repeat no earlier one, in order, and which of them each row equals."""
+    keys, group = np.unique(_key(*columns), return_inverse=True)
+    first = np.full(len(keys), len(group))
+    np.minimum.at(first, group, np.arange(len(group)))
+    is_first = np.zeros(len(group), bool)
+    is_first[first] = True
+    return np.flatnonzero(is_first), (is_first.cumsum() - 1)[first[group]]
+
+
+def _places(groups: Array) -> Array:
+    """Each row's place within its group. The groups are sorted."""
+    places: Array = np.arange(len(groups)) - offsets_of(np.bincount(groups))[groups]
+    return places

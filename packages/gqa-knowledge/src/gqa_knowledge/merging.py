@@ -30,21 +30,16 @@ def merge(parts: Sequence[Knowledge]) -> Knowledge:
     streams = {}
     for name in STREAMS:
         tables = [part.streams[name] for part in parts]
-        if len({(table.labels.shape[1], table.objects.shape[1]) for table in tables}) > 1:
+        if len({(t.labels.shape[1], t.objects.shape[1], *t.columns) for t in tables}) > 1:
             raise KnowledgeError(f"cannot merge {name} streams whose rows differ in shape")
-        counts, row_labels, objects, boxes = [], [], [], []
+        counts, pieces = [], []
         for table, images, new_label in zip(tables, fresh, relabel[:-1], strict=True):
-            rows = np.repeat(images, table.counts)
+            rows = slice(None) if images.all() else np.repeat(images, table.counts)
             counts.append(table.counts[images])
-            row_labels.append(new_label[table.labels[rows]])
-            objects.append(table.objects[rows])
-            boxes.append(table.boxes[rows])
-        streams[name] = Stream(
-            offsets_of(np.concatenate(counts)),
-            np.concatenate(row_labels),
-            np.concatenate(objects),
-            np.concatenate(boxes),
-        )
+            pieces.append({column: values[rows] for column, values in table.columns.items()})
+            pieces[-1]["labels"] = new_label[pieces[-1]["labels"]]
+        columns = {column: np.concatenate([p[column] for p in pieces]) for column in pieces[0]}
+        streams[name] = Stream(offsets_of(np.concatenate(counts)), **columns)
 
     meta = {
         key: value

@@ -16,7 +16,7 @@ from gqa_knowledge.files import FORMAT_VERSION, open_file
 STREAMS = ("objects", "attributes", "relations")
 
 _KIND = "gqa-knowledge"
-_COLUMNS = ("offsets", "labels", "objects", "boxes")
+_COLUMNS = ("labels", "objects", "boxes", "scores", "probs", "hypernyms")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,20 @@ class Stream:
         labels: (rows, slots), indices into `Knowledge.labels`.
         objects: (rows, k), which of its image's objects a row speaks of.
         boxes: (rows, k, 4), those objects' x1, y1, x2, y2 within [0, 1].
+        scores: (rows,), the probability that the row's first object is there.
+        probs: (rows,), the probability of the row, given that its objects are there.
+        hypernyms: (rows,), whether the row's first label is a hypernym.
+
+    The last three are None unless the rows were made with `RowLimits.probabilities`.
     """
 
     offsets: NDArray[np.int64]
     labels: NDArray[np.int32]
     objects: NDArray[np.int32]
     boxes: NDArray[np.float32]
+    scores: NDArray[np.float32] | None = None
+    probs: NDArray[np.float32] | None = None
+    hypernyms: NDArray[np.bool_] | None = None
 
     def __post_init__(self) -> None:
         offsets = self.offsets
@@ -48,6 +56,16 @@ class Stream:
                 f"a stream of {offsets[-1]} rows cannot have labels {self.labels.shape}, "
                 f"objects {self.objects.shape} and boxes {self.boxes.shape}"
             )
+        shapes = {
+            getattr(part, "shape", None) for part in (self.scores, self.probs, self.hypernyms)
+        }
+        if shapes not in ({None}, {(len(self.labels),)}):
+            raise KnowledgeError("a stream has scores, probs and hypernyms for every row or none")
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The arrays that have one entry for each row, by name."""
+        return {name: part for name in _COLUMNS if (part := getattr(self, name)) is not None}
 
     @property
     def counts(self) -> NDArray[np.int64]:
@@ -102,9 +120,9 @@ class Knowledge:
     def save(self, path: Path | str) -> None:
         """Write one safetensors file, atomically."""
         arrays: dict[str, NDArray[Any]] = {
-            f"{name}.{column}": getattr(stream, column)
+            f"{name}.{column}": values
             for name, stream in self.streams.items()
-            for column in _COLUMNS
+            for column, values in {"offsets": stream.offsets, **stream.columns}.items()
         }
         arrays |= {"image_ids": pack_strings(self.image_ids), "labels": pack_strings(self.labels)}
         meta = {"source": self.source, "meta": self.meta}
@@ -114,14 +132,16 @@ class Knowledge:
     def load(cls, path: Path | str) -> Self:
         """Open what `save` wrote. The streams are read-only memory maps."""
         file = open_file(path, _KIND)
+
+        def stream(name: str) -> Stream:
+            keys = {column: f"{name}.{column}" for column in ("offsets", *_COLUMNS)}
+            return Stream(**{c: file.arrays[key] for c, key in keys.items() if key in file.arrays})
+
         return cls(
             source=file.meta["source"],
             image_ids=unpack_strings(file.arrays["image_ids"]),
             labels=unpack_strings(file.arrays["labels"]),
-            streams={
-                name: Stream(*(file.arrays[f"{name}.{column}"] for column in _COLUMNS))
-                for name in STREAMS
-            },
+            streams={name: stream(name) for name in STREAMS},
             meta=file.meta["meta"],
         )
 
