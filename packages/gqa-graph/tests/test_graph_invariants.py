@@ -1,5 +1,6 @@
 """What must not change an answer, what must, and which inputs are refused."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -10,12 +11,15 @@ from gqa_graph import (
     GraphError,
     GraphReasoner,
     PaddedGraphs,
+    Uncertainty,
     Vectors,
+    collate,
 )
 from torch.nn import functional as F
 
 WORDS, LABELS, ANSWERS, WIDTH, DIM = 20, 12, 5, 6, 16
 CONFIG = GraphConfig(ANSWERS, WIDTH, DIM, layers=2, heads=2, edge_dim=8)
+FULL = replace(CONFIG, comparisons=True, uncertainty=True)
 
 
 class Case(NamedTuple):
@@ -58,10 +62,18 @@ def case(counts=(5, 1, 0, 3), longest=6):
     )
 
 
-@pytest.fixture
-def model():
+def uncertain(graphs):
+    """The packed graphs with a second name for every node, and random probabilities."""
+    torch.manual_seed(2)
+    node = torch.arange(len(graphs.names))
+    graphs = graphs._replace(other_names=torch.stack([node, (graphs.names + 3) % LABELS], 1))
+    return graphs._replace(uncertainty=Uncertainty(*map(torch.rand_like, graphs.probabilities())))
+
+
+@pytest.fixture(params=[CONFIG, FULL], ids=["basic", "full"])
+def model(request):
     torch.manual_seed(0)
-    return GraphReasoner(CONFIG).eval()
+    return GraphReasoner(request.param).eval()
 
 
 def assert_same(first, second):
@@ -112,10 +124,10 @@ def test_order_of_nodes_and_edges_changes_no_logit(model):
     assert_same(after.row_attention[0], before.row_attention[0][:, order])
 
 
-def test_questions_share_an_encoded_image(model):
+def test_questions_share_an_image(model):
     given, image = case(), torch.tensor([3, 0, 0, 2])
-    encoded = model.encode(given.graphs.pack(), given.vectors)
-    shared = model.reason(*given[:3], encoded, image, ids=given.ids)
+    batch = collate(given.graphs.pack(), given.ids, given.mask, image)
+    shared = model.reason(given.words, given.summary, batch, given.vectors)
     copied = given._replace(graphs=given.rows(image).graphs).ask(model)
     assert_same(shared.logits, copied.logits)
     assert shared.word_attention is None
@@ -138,6 +150,79 @@ def test_every_part_of_a_graph_counts(model, part):
     assert (changed.ask(model).logits - given.ask(model).logits).abs().max() > 1e-2
 
 
+def test_a_mask_may_have_gaps(model):
+    given = case()
+    order = torch.tensor([5, 0, 1, 4, 2, 3])  # the first four words keep their order
+    given = given._replace(mask=given.mask & (torch.arange(6) < 4))
+    moved = given._replace(
+        words=given.words[:, order], mask=given.mask[:, order], ids=given.ids[:, order]
+    )
+    assert_same(moved.ask(model).logits, given.ask(model).logits)
+    assert_same(moved.ask(model).word_attention, given.ask(model).word_attention[..., order])
+
+
+@pytest.mark.parametrize("part", Uncertainty._fields)
+def test_every_probability_counts_for_its_own_image_alone(model, part):
+    given = case([5, 4])
+    given = given._replace(graphs=uncertain(given.graphs.pack()))
+    probs, rows = given.graphs.uncertainty, getattr(given.graphs, part, None)
+    node = torch.arange(9) if part in ("scores", "names") else rows[:, 0]
+    lowered = getattr(probs, part) * torch.where(node < 5, 0.1, 1.0)
+    changed = given.with_graphs(uncertainty=probs._replace(**{part: lowered}))
+    before, after = given.ask(model).logits, changed.ask(model).logits
+    assert (before[0] - after[0]).abs().max() > 1e-3
+    assert_same(before[1], after[1])
+
+
+def test_an_impossible_label_is_as_good_as_none(model):
+    given = case([5, 3])
+    graphs = given.graphs.pack()
+    # Both graphs keep an attribute, as copying would otherwise have to pick an impossible one.
+    more = uncertain(graphs)._replace(
+        attributes=torch.cat([graphs.attributes, torch.tensor([[1, 7], [6, 2]])]), uncertainty=None
+    )
+    probs = more.probabilities()
+    probs.other_names.zero_()
+    probs.attributes[-2:] = 0
+    doubtful = given._replace(graphs=more._replace(uncertainty=probs))
+    torch.testing.assert_close(
+        doubtful.ask(model).logits, given.ask(model).logits, atol=2e-3, rtol=0
+    )
+
+
+def test_a_node_reads_its_own_region_and_no_other():
+    torch.manual_seed(0)
+    model, given = GraphReasoner(replace(FULL, feature_width=7)).eval(), case([2, 2])
+    graphs = given.graphs.pack()._replace(regions=torch.tensor([2, -1, -1, 0]))
+    features = torch.randn(3, 7)
+
+    def logits(spoiled_row):
+        own = features.index_add(
+            0, torch.tensor(spoiled_row).long(), torch.randn(len(spoiled_row), 7)
+        )
+        return model(*given[:3], graphs, given.vectors, ids=given.ids, features=own).logits
+
+    changed = [((logits([row]) - logits([])).abs().amax(1) > 1e-4).tolist() for row in range(3)]
+    assert changed == [[False, True], [False, False], [True, False]]
+    with pytest.raises(GraphError, match="at least 3 rows of feature_width 7"):
+        model(*given[:3], graphs, given.vectors, ids=given.ids, features=features[:2])
+
+
+def test_gradients_match_finite_differences(model):
+    given = case([0, 1, 2, 3] * 4 + [90, 2])  # in two groups
+    given = given._replace(graphs=uncertain(given.graphs.pack()))
+    assert len(collate(given.graphs, given.ids, given.mask).layout.groups) > 1
+    weights, direction = torch.randn(18, ANSWERS), torch.randn_like(given.words)
+
+    def total(step):
+        moved = given._replace(words=given.words + step * direction)
+        return (moved.ask(model).logits * weights).sum()
+
+    (slope,) = torch.autograd.grad(total(step := torch.zeros((), requires_grad=True)), step)
+    with torch.no_grad():
+        assert float(slope) == pytest.approx(float(total(1e-3) - total(-1e-3)) / 2e-3, rel=0.03)
+
+
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("counts", [(0, 0), (1, 1), (0, 4)], ids=["empty", "edgeless", "mixed"])
 def test_bare_graphs_and_wordless_questions_stay_finite(model, counts, bfloat16):
@@ -147,7 +232,8 @@ def test_bare_graphs_and_wordless_questions_stay_finite(model, counts, bfloat16)
     tables = [table.requires_grad_() for table in given.vectors]
     with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
         output = given.ask(model.train())
-        extra = AlignmentLoss()(given.ids, given.mask, given.graphs.pack(), given.vectors)
+        batch = collate(given.graphs.pack(), given.ids, given.mask)
+        extra = AlignmentLoss()(batch, given.vectors.words, given.vectors.labels)
     (output.logits.sum() + extra).backward()
     assert all(part.isfinite().all() for part in (*output, extra))
     assert all(weight.grad.isfinite().all() for weight in (*model.parameters(), *tables))
@@ -168,18 +254,20 @@ def test_attention_covers_real_words_and_nodes_only(model):
     ("changes", "message"),
     [
         ({"counts": torch.tensor([5, 1, 0, 2])}, "share the 9 names"),
-        ({"names": torch.full((9,), LABELS)}, "names: there is no label 12"),
+        ({"names": torch.full((9,), LABELS)}, "there is no label 12"),
         ({"names": torch.zeros(9)}, "names must be int64"),
         ({"boxes": torch.full((9, 4), 640.0)}, r"scaled to \[0, 1\]"),
         ({"boxes": torch.tensor([0.5, 0.5, 0.1, 0.1]).expand(9, 4)}, "x1 <= x2"),
         ({"attributes": torch.tensor([[9, 0]])}, "attributes: there is no node 9"),
         ({"edges": torch.tensor([[0, 0, 5]])}, "joins two images"),
+        ({"uncertainty": Uncertainty(*torch.full((6, 9), 2.0))}, "scores must be 9 probabilities"),
+        ({"regions": torch.zeros(9)}, "regions must be int64"),
     ],
 )
 def test_malformed_graphs_are_refused(model, changes, message):
     given = case()
     with pytest.raises(GraphError, match=message):
-        model.encode(given.graphs.pack()._replace(**changes), given.vectors)
+        given._replace(graphs=given.graphs.pack()._replace(**changes)).ask(model)
 
 
 @pytest.mark.parametrize(

@@ -3,17 +3,15 @@
 A question that says "cavallo" is mostly about an image with a horse. So each word is asked to
 pick its own image out of the batch, by how near it lies to each image's labels.
 
-Dimensions: B questions, S words, I images, U distinct words, L labels in use.
+Dimensions: I images, U distinct words, L labels in use.
 """
 
 import torch
 from torch import Tensor, nn
 
-from gqa_graph.graphs import Graphs
-from gqa_graph.questions import question_images
+from gqa_graph.batch import GraphBatch
 from gqa_graph.ragged import take
-from gqa_graph.rounding import distinct_rows
-from gqa_graph.vectors import Vectors, unit
+from gqa_graph.vectors import Vectors, rows_in_use
 
 _SHARPNESS = 10.0
 
@@ -30,27 +28,16 @@ class AlignmentLoss(nn.Module):
         # Every image offers this score too, so that "the" and "is" need match no label.
         self.nothing = nn.Parameter(torch.tensor(4.0))
 
-    def forward(
-        self,
-        ids: Tensor,
-        word_mask: Tensor,
-        graphs: Graphs,
-        vectors: Vectors,
-        image: Tensor | None = None,
-    ) -> Tensor:
-        """(B, S) word ids, True in `word_mask` at real words, and (B,) images to a scalar."""
-        vectors.check()
-        graphs.check(len(vectors.labels))
-        images = len(graphs.counts)
-        image = question_images(ids, word_mask, image, len(vectors.words), images)
-        lists = graphs.attributes, graphs.hypernyms, graphs.edges[:, :2]
-        node, label = torch.cat([graphs.named(), *lists]).unbind(1)
-        labels, label = distinct_rows(vectors.labels, label)
-        holds = torch.zeros(len(labels), images, device=ids.device)  # (L, I)
-        holds[label, graphs.owners()[node]] = 1
-        words, word = distinct_rows(vectors.words, ids[word_mask])
-        nearness = (((unit(words) @ unit(labels).T).float() - 1) * _SHARPNESS).exp()  # (U, L)
+    def forward(self, batch: GraphBatch, words: Tensor, labels: Tensor) -> Tensor:
+        """A scalar, from the tables `Vectors.words` and `Vectors.labels`."""
+        Vectors(words, labels, labels).check()
+        words, labels = rows_in_use(batch, words, labels)
+        terms, images = batch.terms, batch.images
+        cell = terms.label * images + take(batch.image, terms.question)
+        holds = terms.weight.new_zeros(len(labels) * images)
+        holds = holds.scatter_reduce_(0, cell, terms.weight, "amax").view(-1, images)  # (L, I)
+        nearness = (((words @ labels.T).float() - 1) * _SHARPNESS).exp()  # (U, L)
         nothing = (self.nothing - _SHARPNESS).exp()
         chances = ((nearness @ holds).float() + nothing).log().log_softmax(1)  # (U, I)
-        own = word * images + image[:, None].expand_as(word_mask)[word_mask]
-        return -self.weight * take(chances.flatten(), own).sum() / len(ids)
+        own = take((batch.words.ids * images + batch.image[:, None]).flatten(), batch.words.real)
+        return -self.weight * take(chances.flatten(), own).sum() / len(batch.image)

@@ -1,4 +1,4 @@
-"""Scene graphs as tensors: packed, as the reasoner reads them, or padded.
+"""Scene graphs as tensors: packed, as `collate` reads them, or padded.
 
 Dimensions: I images, R nodes of all images, N nodes of the largest image.
 """
@@ -11,6 +11,17 @@ from torch import Tensor
 from gqa_graph.config import GraphError
 
 
+class Uncertainty(NamedTuple):
+    """A detector's probabilities. All but `scores` assume that their nodes are there."""
+
+    scores: Tensor  # (R,) that each node is there
+    names: Tensor  # (R,)
+    other_names: Tensor  # this and the next three have one value for each row of that list
+    attributes: Tensor
+    hypernyms: Tensor
+    edges: Tensor
+
+
 class Graphs(NamedTuple):
     """Nodes lie image after image, numbered from 0 to R - 1 across all images.
 
@@ -18,24 +29,24 @@ class Graphs(NamedTuple):
     """
 
     counts: Tensor  # (I,) each image's nodes; may be 0
-    names: Tensor  # (R,)
+    names: Tensor  # (R,) each node's best name
     boxes: Tensor  # (R, 4) x1, y1, x2, y2 in [0, 1]
     attributes: Tensor  # (any, 2) node, label
     hypernyms: Tensor  # (any, 2) node, label
     edges: Tensor  # (any, 3) subject node, predicate, object node
+    other_names: Tensor = torch.zeros(0, 2, dtype=torch.int64)  # (any, 2) node, label
+    uncertainty: Uncertainty | None = None  # None if everything is certain
+    regions: Tensor | None = None  # (R,) each node's row of region features, or -1 for none
 
-    def owners(self) -> Tensor:
-        """(R,) each node's image."""
-        return torch.repeat_interleave(self.counts)
+    def probabilities(self) -> Uncertainty:
+        """`uncertainty`, or ones in its place."""
+        lists = self.names, self.names, self.other_names, self.attributes, self.hypernyms
+        return self.uncertainty or Uncertainty(*(torch.ones(len(x)) for x in (*lists, self.edges)))
 
-    def named(self) -> Tensor:
-        """(R, 2) node and label, as attributes and hypernyms are listed."""
-        return torch.stack([torch.arange(len(self.names), device=self.names.device), self.names], 1)
-
-    def check(self, labels: int) -> None:
-        """Raises GraphError unless the parts fit each other and a table of `labels` vectors."""
-        widths = {"counts": (), "names": (), "attributes": (2,), "hypernyms": (2,), "edges": (3,)}
-        for name, width in widths.items():
+    def check(self) -> None:
+        """Raises GraphError unless the parts fit each other."""
+        lists = {"other_names": (2,), "attributes": (2,), "hypernyms": (2,), "edges": (3,)}
+        for name, width in {"counts": (), "names": (), **lists}.items():
             part = getattr(self, name)
             if part.dtype != torch.int64 or part.ndim == 0 or part.shape[1:] != width:
                 raise GraphError(
@@ -47,17 +58,20 @@ class Graphs(NamedTuple):
             raise GraphError(f"counts must share the {nodes} names among one or more images")
         if self.boxes.shape != (nodes, 4):
             raise GraphError(f"boxes must have shape ({nodes}, 4), not {tuple(self.boxes.shape)}")
-        corners = (self.boxes >= 0) & (self.boxes <= 1)
-        if not (corners.all() and (self.boxes[:, :2] <= self.boxes[:, 2:]).all()):
+        if not (_in_unit_range(self.boxes) and (self.boxes[:, :2] <= self.boxes[:, 2:]).all()):
             raise GraphError("boxes must be corners x1 <= x2, y1 <= y2, scaled to [0, 1]")
-        check_range("names", "label", self.names, labels)
-        for name in ("attributes", "hypernyms", "edges"):
-            part = getattr(self, name)
-            check_range(name, "node", part[:, ::2], nodes)
-            check_range(name, "label", part[:, 1], labels)
-        ends = self.owners()[self.edges[:, ::2]]
+        for name in lists:
+            check_range(name, "node", getattr(self, name)[:, ::2], nodes)
+        ends = torch.repeat_interleave(self.counts)[self.edges[:, ::2]]
         if (ends[:, 0] != ends[:, 1]).any():
             raise GraphError("an edge joins two images; nodes are numbered across all images")
+        for name, values in self.uncertainty._asdict().items() if self.uncertainty else ():
+            rows = len(getattr(self, name, self.names))
+            if values.shape != (rows,) or not _in_unit_range(values):
+                raise GraphError(f"uncertainty.{name} must be {rows} probabilities in [0, 1]")
+        regions = self.regions
+        if regions is not None and (regions.dtype, regions.shape) != (torch.int64, (nodes,)):
+            raise GraphError(f"regions must be int64 of shape ({nodes},)")
 
 
 class PaddedGraphs(NamedTuple):
@@ -99,6 +113,10 @@ class PaddedGraphs(NamedTuple):
 
 
 def check_range(name: str, kind: str, values: Tensor, size: int) -> None:
-    wrong = values[(values < 0) | (values >= size)]
-    if len(wrong):
-        raise GraphError(f"{name}: there is no {kind} {int(wrong[0])} among the {size} given")
+    for value in map(int, values.aminmax()) if values.numel() else ():
+        if not 0 <= value < size:
+            raise GraphError(f"{name}: there is no {kind} {value} among the {size} given")
+
+
+def _in_unit_range(values: Tensor) -> bool:
+    return all(0 <= float(bound) <= 1 for bound in values.aminmax()) if values.numel() else True

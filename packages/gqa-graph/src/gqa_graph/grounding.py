@@ -1,7 +1,7 @@
 """Joins a question to its graph: which words name which nodes and edges.
 
-Dimensions: B questions, S words, N nodes and P distinct predicates of the largest image,
-e word vector width, d token width.
+Dimensions: B questions, S words, R nodes, K terms, L labels, e word vector width, d token width,
+k edge width; within a group, G questions and W slots.
 """
 
 from typing import NamedTuple
@@ -10,37 +10,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gqa_graph.batch import KINDS, GraphBatch
 from gqa_graph.config import GraphConfig
-from gqa_graph.encoder import KINDS, POSITION, Encoded
-from gqa_graph.layout import Layout
-from gqa_graph.ragged import add_rows, spread, take
-from gqa_graph.rounding import distinct_rows, on_rounded_rows, rounded
-from gqa_graph.vectors import unit
+from gqa_graph.geometry import POSITION, box_features
+from gqa_graph.ragged import add_rows, take, weighted_sums
+from gqa_graph.vectors import Vectors
 
-_PREDICATE = len(KINDS)  # the fourth kind of label that a word can match
 _BIAS_SCALE = 4.0  # lets a bias grow fast enough to decide a softmax in a short training
+_CLOSED = -1e4  # the bias that keeps attention off padding
 
 
 class Grounded(NamedTuple):
-    """The transformer's input, and where to find each question's parts in its output."""
-
-    layout: Layout
-    tokens: Tensor  # (layout.tokens, d)
-    biases: Tensor  # (layers * heads, layout.pairs)
     summary: Tensor  # (B, d) normalised
-    vectors: Tensor  # (B, S, e) the words' own, of length 1
-    words: Tensor  # (B, S) rows of `tokens`
-    word_mask: Tensor  # (B, S) True at real words
-    nodes: Tensor  # (B, N) rows of `tokens`
-    node_mask: Tensor  # (B, N) True at real nodes
-    positions: Tensor  # (B, N, POSITION)
-    facts: Tensor  # (any, 4) question, node, kind, label; question after question
+    start: Tensor  # (B, d) the summary's token
+    words: Tensor  # (B, S, d)
+    roles: Tensor  # (R, d) what the question adds to each node
+    predicates: Tensor  # (B * most_predicates, k)
+    term_matches: Tensor  # (K, S) in [0, 1]: whether each of the question's words means the label
+    matches: list[Tensor]  # each group's (G, W, kinds, S): whether a word describes a slot's node
+    positions: Tensor  # (slots, POSITION), zero where there is no node
 
 
 class Grounding(nn.Module):
     def __init__(self, config: GraphConfig) -> None:
         super().__init__()
-        dim, edge_dim, kinds = config.dim, config.edge_dim, len(KINDS)
+        self.config, dim, edge_dim, kinds = config, config.dim, config.edge_dim, len(KINDS)
         self.word = nn.Sequential(nn.Linear(dim, dim), nn.LayerNorm(dim))
         self.steepness = nn.Parameter(torch.ones(kinds + 1))
         self.threshold = nn.Parameter(torch.full((kinds + 1,), 0.4))
@@ -54,113 +48,96 @@ class Grounding(nn.Module):
         self.side_bias = nn.Linear(edge_dim, 2 * config.biases)
         self.match_bias = nn.Linear(kinds, 2 * config.biases, bias=False)
         nn.init.uniform_(self.match_bias.weight, 0, 1)  # a word and its node attend to each other
+        if config.uncertainty:
+            self.evidence = nn.Linear(2 * kinds, dim, bias=False)
 
     def forward(
-        self,
-        words: Tensor,
-        mask: Tensor,
-        summary: Tensor,
-        ids: Tensor,
-        encoded: Encoded,
-        image: Tensor,
+        self, batch: GraphBatch, words: Tensor, summary: Tensor, vectors: Vectors, edges: Tensor
     ) -> Grounded:
-        batch, longest, dim = words.shape
-        words = self.word(words.masked_fill(~mask[..., None], 0))
+        """`vectors` are the batch's own, of length 1. `edges` is the encoder's (L, k) table."""
+        layout, facts, nodes = batch.layout, batch.facts, batch.nodes
+        size, longest, dim = words.shape
+        words = self.word(words)
         summary = F.layer_norm(summary.float(), (dim,))
-        vectors, ids = distinct_rows(encoded.vectors.words, ids * mask)
-        vectors = unit(vectors)
-        cosines = (encoded.vectors.labels @ vectors.T).float().flatten()
-
-        def match(question: Tensor, label: Tensor, kind: Tensor) -> Tensor:
-            """(rows, S) in [0, 1]: whether each of the question's words means the label."""
-            cosine = take(cosines, label[:, None] * len(vectors) + take(ids, question))
-            excess = cosine - take(self.threshold, kind)[:, None]
-            score = torch.sigmoid(excess * take(self.steepness * 10, kind)[:, None])
-            return score * take(mask, question)
-
-        node_counts = encoded.nodes.counts[image]
-        most = rounded(int(node_counts.max()))
-        question, _, facts = encoded.facts.select(image)
-        node, kind, label = facts.unbind(1)
-        facts = torch.cat([question[:, None], facts], 1)
-        cell = (question * most + node) * len(KINDS) + kind
-        matches = add_rows(batch * most * len(KINDS), cell, match(question, label, kind))
-        matches = matches.view(batch, most, len(KINDS), longest)
-
-        kept = rounded(int(encoded.predicates.counts[image].max()))
-        question, place, label = encoded.predicate_labels.select(image)
-        cell = question * kept + place
-        said = match(question, label, torch.full_like(label, _PREDICATE))
-        said = add_rows(batch * kept, cell, said).view(batch, kept, longest)
+        term_matches = self._match(batch, vectors)
+        # The root keeps an unlikely name in play: a question implies that its objects are there.
+        table = weighted_sums(term_matches, facts.term, facts.weight.sqrt(), facts.slot_starts)
+        matches = layout.slots_by_group(table.view(-1, len(KINDS), longest))
+        positions = add_rows(len(layout.token), nodes.slot, box_features(nodes.boxes))[
+            :, -POSITION:
+        ]
 
         # A node or predicate takes on the state of the words that name it: its role in the
-        # question. A word learns whether the image holds what it names.
-        roles = self.node_role(words).view(batch, longest, -1, dim).transpose(1, 2).flatten(1, 2)
-        # What a position is worth depends on the question too: "the plate on the right".
-        question, node, positions = encoded.positions.select(image)
-        positions = add_rows(batch * most, question * most + node, positions).view(batch, most, -1)
-        roles = torch.cat([roles, self.position_role(summary).view(batch, -1, dim) / 2], 1)
-        roles = torch.cat([matches.flatten(2), positions], 2) @ roles
-        roles = roles + self.node_context(summary)[:, None]
-        found = torch.cat([matches.max(1).values, said.max(1, keepdim=True).values], 1)
-        predicates = add_rows(batch * kept, cell, encoded.predicates.select(image)[2])
-        predicates = predicates.view(batch, kept, -1) + said @ self.edge_role(words)
-        predicates = F.relu(predicates + self.edge_context(summary)[:, None])
-        words = words + self.found(found.mT * 2)
+        # question. What a position is worth depends on the question too: "the plate on the right".
+        by_word = self.node_role(words).chunk(len(KINDS), 2)
+        by_position = self.position_role(summary).view(size, -1, dim) / 2
+        offered = torch.cat([*by_word, by_position, self.node_context(summary)[:, None]], 1)
+        parts = table.view(len(positions), -1), F.pad(positions, (0, 1), value=1)
+        taken = torch.cat([part.to(offered.dtype) for part in parts], 1)
+        both = zip(layout.slots_by_group(taken), layout.questions_by_group(offered), strict=True)
+        roles = torch.cat([(shares @ states).flatten(0, 1) for shares, states in both])
 
-        first_node = 1 + mask.sum(1)
-        layout = Layout(first_node + node_counts)
-        word_place = mask.cumsum(1)
-        node_place = torch.arange(most, device=image.device)
-        node_mask = node_place < node_counts[:, None]
-        word_rows = layout.first[:, None] + word_place
-        node_rows = layout.first[:, None] + (first_node[:, None] + node_place) * node_mask
-        question, node, nodes = encoded.nodes.select(image)
-        nodes = nodes + take(roles.flatten(0, 1), question * most + node)
-        spoken = mask.flatten().nonzero()[:, 0]
-        tokens = add_rows(
-            layout.tokens,
-            torch.cat([layout.first, word_rows[mask], node_rows[node_mask]]),
-            torch.cat([self.start(summary).float(), take(words.flatten(0, 1), spoken), nodes]),
+        cell, cells = batch.edges.predicate_cell, size * batch.edges.most_predicates
+        first = len(term_matches) - len(cell)
+        said = add_rows(cells, cell, term_matches[first:]).view(size, -1, longest)
+        predicates = add_rows(cells, cell, take(edges, batch.terms.label[first:]))
+        predicates = predicates.view(*said.shape[:2], -1) + said @ self.edge_role(words)
+        predicates = F.relu(predicates + self.edge_context(summary)[:, None]).flatten(0, 1)
+
+        # A word learns whether the image holds what it names.
+        best = torch.cat([match.max(1).values for match in matches])
+        words = words + self.found(torch.cat([best, said.max(1, keepdim=True).values], 1).mT * 2)
+        if self.config.uncertainty:
+            expected = torch.cat([match.square().sum(1) for match in matches])
+            words = words + self.evidence(torch.cat([(best + 0.1).log(), expected.log1p()], 1).mT)
+        start, roles = self.start(summary), take(roles, nodes.slot)
+        return Grounded(summary, start, words, roles, predicates, term_matches, matches, positions)
+
+    def _match(self, batch: GraphBatch, vectors: Vectors) -> Tensor:
+        question, kind, label, _ = batch.terms
+        cosines = (vectors.labels @ vectors.words.T).float().flatten()
+        cosine = take(
+            cosines, label[:, None] * len(vectors.words) + take(batch.words.ids, question)
         )
+        excess = cosine - take(self.threshold, kind)[:, None]
+        score = torch.sigmoid(excess * take(self.steepness * 10, kind)[:, None])
+        return score * take(batch.words.mask.float(), question)
 
-        biases = tokens.new_zeros(self.match_bias.out_features // 2, layout.pairs)
+    def biases(
+        self, batch: GraphBatch, grounded: Grounded, geometry: list[Tensor], pair: nn.Linear
+    ) -> list[Tensor]:
+        """Each group's (biases, G, W, W), from boxes, matches and edges. Padding is closed.
 
-        def add(pairs: Tensor, values: Tensor) -> None:
-            biases.scatter_add_(1, pairs.expand(len(biases), -1), values.T)
+        `geometry` has each group's `pair_features`, and `pair` has their weights.
+        """
+        layout, edges, count = batch.layout, batch.edges, self.config.biases
+        there, back = self.match_bias.weight.chunk(2)
+        closed = pair.bias.new_full((count, 1), _CLOSED)
+        weights = [pair.weight, pair.bias[:, None], there * _BIAS_SCALE, back * _BIAS_SCALE, closed]
+        weight = torch.cat(weights, 1).to(geometry[0].dtype)
 
-        def link(question: Tensor, one: Tensor, other: Tensor, both: Tensor) -> None:
-            there, back = layout.pair(question, one, other), layout.pair(question, other, one)
-            pairs = torch.stack([there, back], 1).flatten()
-            add(pairs, both.view(-1, len(biases)))
-
-        question, place, geometry = encoded.pairs.select(image)
-        count, offset = take(node_counts, question), take(first_node, question)
-        pairs = layout.pair(question, offset + place // count, offset + place % count)
-        add(pairs, geometry)
-
-        question, _, edges = encoded.edges.select(image)
-        subject, predicate, target = edges.unbind(1)
-        offset = take(first_node, question)
         # "To the left of" and "to the right of" share most words and all images, so their vectors
         # are nearly one. The side on which the subject lies tells them apart.
-        across = positions[..., 0].flatten()
-        side = take(across, question * most + subject) - take(across, question * most + target)
-        plain, sided = (
-            take(bias(predicates).flatten(0, 1).float() * _BIAS_SCALE, question * kept + predicate)
-            for bias in (self.edge_bias, self.side_bias)
-        )
-        both = plain + sided * torch.tanh(side * 4)[:, None]
-        link(question, offset + subject, offset + target, both)
+        subject, target = take(take(grounded.positions[:, 0], batch.nodes.slot), edges.ends)
+        both = [bias(grounded.predicates) for bias in (self.edge_bias, self.side_bias)]
+        plain, sided = take(torch.cat(both, 1).float(), edges.cell).chunk(2, 1)
+        links = torch.addcmul(plain, sided, torch.tanh((subject - target) * 4)[:, None])
+        links = (links * (edges.probability * _BIAS_SCALE)[:, None]).to(weight.dtype).flatten()
+        heads = torch.arange(count, device=links.device)
 
-        which, node = spread(take(node_counts, spoken // longest))
-        word = take(spoken, which)
-        question = word // longest
-        cell = (question * most + node) * len(KINDS) * longest + word % longest
-        kinds = torch.arange(len(KINDS), device=cell.device) * longest
-        matched = take(matches.flatten(), cell[:, None] + kinds)
-        both = on_rounded_rows(self.match_bias, matched * _BIAS_SCALE)
-        link(question, take(first_node, question) + node, take(word_place.flatten(), word), both)
-
-        places = word_rows, mask, node_rows, node_mask, positions
-        return Grounded(layout, tokens, biases, summary, take(vectors, ids), *places, facts)
+        maps = []
+        for boxes, match, padding, pairs, link in zip(
+            geometry,
+            grounded.matches,
+            layout.slots_by_group(layout.token == layout.tokens - 1),
+            edges.pairs.split_with_sizes(edges.counts),
+            links.split_with_sizes([2 * count * each for each in edges.counts]),
+            strict=True,
+        ):
+            size, width, _, longest = match.shape
+            match = F.pad(match.to(weight.dtype).permute(2, 0, 1, 3), (1, width - 1 - longest))
+            padding = padding.to(weight.dtype)[None, :, None].expand(1, size, width, width)
+            bias = weight @ torch.cat([boxes, match, match.mT, padding]).flatten(1)
+            cells = (pairs[..., None] + heads * bias.shape[1]).flatten()
+            maps.append(bias.flatten().index_add(0, cells, link).view(count, size, width, width))
+        return maps

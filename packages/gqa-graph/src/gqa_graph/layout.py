@@ -1,8 +1,10 @@
-"""Where each question's tokens lie, so that attention spends little on padding.
+"""Where each question's tokens lie, so that little is spent on padding.
 
-A question is one sequence: its summary, its words, then its image's nodes. Questions of like
-length form a group, which is padded to its longest. Groups lie one after another in a table of
-tokens, and their square attention maps one after another in a table of pairs.
+The table of tokens holds all summaries, then all words, then all nodes, and a few spare rows.
+For attention each question is one sequence of slots: its summary, its words, then its nodes.
+Questions of like length form a group, which is padded to its longest.
+
+Dimensions: B questions; within a group, G questions and W slots.
 """
 
 from typing import NamedTuple
@@ -10,48 +12,80 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gqa_graph.ragged import starts, take
+from gqa_graph.ragged import permute
 from gqa_graph.rounding import rounded
 
-# A group is closed once a narrower one would save this many padding tokens. It is closed only
-# at a multiple of _STRIDE questions, so that few shapes occur.
-_WORTH_A_GROUP, _STRIDE = 400, 16
+# A group's extra operations cost as much as this many pairs of slots. A group ends only after
+# 2, 4, 8 or a multiple of _STRIDE questions, so that few shapes occur.
+_WORTH_A_GROUP, _STRIDE = 20_000, 16
 
 
 class Group(NamedTuple):
-    lengths: Tensor  # (questions,) real tokens
+    questions: int
     width: int
 
-    @property
-    def tokens(self) -> int:
-        return len(self.lengths) * self.width
+
+class Layout(NamedTuple):
+    """Everything in a batch is in the order of its questions here, which is longest first."""
+
+    groups: tuple[Group, ...]
+    tokens: int  # rows of the table; the last is always spare
+    order: Tensor  # (B,) each question's place in the caller's batch
+    back: Tensor  # (B,) the inverse of `order`
+    token: Tensor  # (slots,) each slot's row of the table; padding has the last
+    is_word: Tensor  # (slots,)
+    is_node: Tensor  # (slots,)
+
+    def slots_by_group(self, values: Tensor) -> list[Tensor]:
+        """(slots, ...) to each group's (G, W, ...)."""
+        parts = values.split_with_sizes([size * width for size, width in self.groups])
+        return [
+            torch.unflatten(part, 0, group) for part, group in zip(parts, self.groups, strict=True)
+        ]
+
+    def questions_by_group(self, values: Tensor) -> tuple[Tensor, ...]:
+        """(B, ...) to each group's (G, ...)."""
+        return values.split_with_sizes([group.questions for group in self.groups])
 
 
-class Layout:
-    def __init__(self, lengths: Tensor) -> None:
-        ordered, order = lengths.sort(descending=True, stable=True)
-        widths = _widths(ordered.tolist())
-        width = torch.tensor(widths, device=lengths.device)
-        sizes = {size: widths.count(size) for size in dict.fromkeys(widths)}
-        self.groups = list(map(Group, ordered.split_with_sizes(list(sizes.values())), sizes))
-        self.tokens = rounded(sum(widths))  # the surplus belongs to no group
-        self.pairs = sum(size * size for size in widths)
-        back = order.argsort()
-        self.first = starts(width)[back]  # each question's summary token
-        self._width, self._first_pair = width[back], starts(width * width)[back]
+class Regrouping:
+    """Moves tokens to their groups and back, each cut into `parts` equal pieces."""
 
-    def token(self, question: Tensor, place: Tensor) -> Tensor:
-        return take(self.first, question) + place
+    def __init__(self, layout: Layout, parts: int) -> None:
+        self._groups, self._parts, rows = layout.groups, parts, layout.tokens * parts
+        part = torch.arange(parts, device=layout.token.device)[:, None, None]
+        pieces = [(token * parts + part).flatten() for token in layout.slots_by_group(layout.token)]
+        # One more piece of padding is the partner of every spare row.
+        self._source = torch.cat([*pieces, part.new_full((1,), rows - 1)])
+        place = torch.arange(len(self._source), device=part.device)
+        self._place = place.new_full((rows,), len(place) - 1).scatter_(0, self._source, place)
 
-    def pair(self, question: Tensor, reader: Tensor, read: Tensor) -> Tensor:
-        return take(self._first_pair, question) + reader * take(self._width, question) + read
+    def to_groups(self, tokens: Tensor, blocks: int = 1) -> list[Tensor]:
+        """(tokens, parts * c) to `blocks` tensors of (parts / blocks * G, W, c) for each group."""
+        pieces = permute(tokens.view(len(self._place), -1), self._source, self._place)
+        share = self._parts // blocks
+        shapes = [(share * size, width) for size, width in self._groups for _ in range(blocks)]
+        *parts, _ = pieces.split_with_sizes([*(size * width for size, width in shapes), 1])
+        return [part.view(*shape, -1) for part, shape in zip(parts, shapes, strict=True)]
+
+    def to_tokens(self, groups: list[Tensor]) -> Tensor:
+        """Each group's (parts * G, W, c) to (tokens, parts * c)."""
+        size = groups[0].shape[2]
+        pieces = torch.cat([*(g.flatten(0, 1) for g in groups), groups[0].new_zeros(1, size)])
+        return permute(pieces, self._place, self._source).view(-1, self._parts * size)
 
 
-def _widths(descending: list[int]) -> list[int]:
-    widths, width = [], rounded(descending[0])
-    for done, length in enumerate(map(rounded, descending)):
-        saved = (width - length) * (len(descending) - done)
-        if done % _STRIDE == 0 and saved >= _WORTH_A_GROUP:
-            width = length
-        widths.append(width)
-    return widths
+def make_groups(descending: list[int]) -> tuple[Group, ...]:
+    """The cheapest groups for sequences of these lengths."""
+    size = len(descending)
+    ends = sorted({end for end in (2, 4, 8, *range(_STRIDE, size, _STRIDE), size) if end <= size})
+    best: dict[int, tuple[int, tuple[Group, ...]]] = {0: (0, ())}  # by the questions covered
+    for end in ends:
+        options = []
+        for start, (cost, groups) in best.items():
+            last = Group(end - start, rounded(descending[start], 4))
+            options.append(
+                (cost + _WORTH_A_GROUP + last.questions * last.width**2, (*groups, last))
+            )
+        best[end] = min(options)
+    return best[size][1]

@@ -1,9 +1,10 @@
-"""Index arithmetic for rows that are grouped by image or by question."""
+"""Gathers, sums and softmaxes over rows that belong to groups of any size."""
 
-from typing import NamedTuple, Self
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 def take(table: Tensor, index: Tensor) -> Tensor:
@@ -16,14 +17,9 @@ def add_rows(size: int, index: Tensor, rows: Tensor) -> Tensor:
     return rows.new_zeros(size, *rows.shape[1:]).index_add_(0, index, rows)
 
 
-def starts(counts: Tensor) -> Tensor:
-    return counts.cumsum(0) - counts
-
-
-def spread(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For groups of these sizes, each member's group and its place within it."""
-    group = torch.repeat_interleave(counts)
-    return group, torch.arange(len(group), device=counts.device) - take(starts(counts), group)
+def weighted_sums(table: Tensor, index: Tensor, weights: Tensor, starts: Tensor) -> Tensor:
+    """`table[index] * weights`, summed over the runs that begin at `starts`."""
+    return F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights)
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
@@ -31,18 +27,28 @@ def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.float().masked_fill(~mask, torch.finfo(torch.float32).min).softmax(-1) * mask
 
 
-class Ragged(NamedTuple):
-    """Rows that lie image after image."""
+def softmax_by(group: Tensor, scores: Tensor, groups: int) -> Tensor:
+    """A softmax over the scores of each group."""
+    lowest = scores.new_full((groups,), -torch.inf)
+    weights = (scores - take(lowest.scatter_reduce(0, group, scores.detach(), "amax"), group)).exp()
+    return weights / take(add_rows(groups, group, weights), group)
 
-    rows: Tensor
-    counts: Tensor  # (images,)
 
-    @classmethod
-    def by_image(cls, rows: Tensor, image: Tensor, images: int) -> Self:
-        return cls(take(rows, image.argsort(stable=True)), image.bincount(minlength=images))
+def permute(rows: Tensor, index: Tensor, inverse: Tensor) -> Tensor:
+    """`rows[index]`, whose gradient is a gather by `inverse` in place of a slower scatter.
 
-    def select(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The rows of each question's image: their question, their place in it, and the rows."""
-        question, place = spread(take(self.counts, image))
-        first = take(starts(self.counts), image)
-        return question, place, take(self.rows, take(first, question) + place)
+    Only padding may be repeated or left out, and it must have no gradient.
+    """
+    moved: Tensor = _Permute.apply(rows, index, inverse)
+    return moved
+
+
+class _Permute(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, index: Tensor, inverse: Tensor) -> Tensor:
+        ctx.save_for_backward(inverse)
+        return rows.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, *ctx.saved_tensors), None, None

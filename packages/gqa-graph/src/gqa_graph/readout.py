@@ -1,19 +1,25 @@
 """From the transformer's tokens to answer logits: a classifier, plus copying.
 
-Dimensions: B questions, S words, N nodes, L labels, A answers, e word vector width, d token width.
+Dimensions: B questions, S words, K terms, L labels, A answers, e word vector width, d token width.
 """
+
+import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gqa_graph.batch import ATTRIBUTE, KINDS, NAME, PREDICATE, GraphBatch
 from gqa_graph.config import GraphConfig
-from gqa_graph.encoder import ATTRIBUTE, NAME, POSITION
+from gqa_graph.geometry import POSITION
 from gqa_graph.grounding import Grounded
-from gqa_graph.ragged import add_rows, masked_softmax, spread, take
+from gqa_graph.layout import Regrouping
+from gqa_graph.ragged import add_rows, masked_softmax, softmax_by, take
 from gqa_graph.vectors import Vectors
 
 _COPY_SCALE = 8.0  # a cosine spans too little to be a logit
+_LOOKS = 3  # at the nodes; one more is at the words
+_RANGE = 20.0  # copied logits follow the log of a share, down to about 1 / _RANGE
 
 
 class Readout(nn.Module):
@@ -22,58 +28,86 @@ class Readout(nn.Module):
 
     def __init__(self, config: GraphConfig) -> None:
         super().__init__()
-        dim = config.dim
-        self.node_queries = nn.Linear(2 * dim, 3 * dim)
+        self.config, dim = config, config.dim
+        self.node_queries = nn.Linear(2 * dim, _LOOKS * dim)
         self.word_query = nn.Linear(2 * dim, dim)
         self.attribute_query = nn.Linear(2 * dim, config.word_width)
         self.hidden = nn.Linear(4 * dim, 2 * dim)
-        self.where = nn.Linear(3 * POSITION, 2 * dim, bias=False)
+        self.where = nn.Linear(_LOOKS * POSITION, 2 * dim, bias=False)
         self.dropout = nn.Dropout(config.dropout)
         self.gates = nn.Linear(2 * dim, 3)
         self.out = nn.Linear(2 * dim, config.answers)
+        if config.uncertainty:
+            self.name_query = nn.Linear(2 * dim, config.word_width)
+            self.mentioned = nn.Linear(2 * dim, PREDICATE + 1)
 
     def forward(
-        self, tokens: Tensor, grounded: Grounded, vectors: Vectors
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """(B, A) logits, and the attention over (B, S) words and (B, N) nodes behind them."""
-        batch, dim = grounded.summary.shape
-        state = torch.cat([take(tokens, grounded.layout.first).float(), grounded.summary], 1)
-        words, nodes = take(tokens, grounded.words), take(tokens, grounded.nodes)
+        self,
+        tokens: Tensor,
+        batch: GraphBatch,
+        grounded: Grounded,
+        vectors: Vectors,
+        verdict: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """(B, A) logits, and the attention behind them over the slots of words and of nodes."""
+        layout, (size, dim) = batch.layout, grounded.summary.shape
+        state = torch.cat([tokens[:size].float(), grounded.summary], 1)
         # Three looks at the nodes: two feed the classifier, and the first also picks the name
-        # to copy. The third picks whose attribute to copy.
-        scores = (self.node_queries(state).view(batch, 3, dim) @ nodes.mT).float() * dim**-0.5
-        looks = masked_softmax(scores, grounded.node_mask[:, None])
-        seen = torch.cat([state, (looks[:, :2] @ nodes).flatten(1).float()], 1)
+        # to copy. The third picks whose attribute to copy. A fourth picks the word to copy.
+        queries = torch.cat([self.node_queries(state), self.word_query(state)], 1)
+        masks = torch.stack([*[layout.is_node] * _LOOKS, layout.is_word], 1)
+        parts = []
+        for slots, query, mask, positions in zip(
+            Regrouping(layout, 1).to_groups(tokens),
+            layout.questions_by_group(queries.view(size, -1, dim)),
+            layout.slots_by_group(masks),
+            layout.slots_by_group(grounded.positions),
+            strict=True,
+        ):
+            score = (query @ slots.mT).float() * dim**-0.5
+            look = masked_softmax(score, mask.mT)
+            read = (look[:, :2] @ slots).flatten(1), (look[:, :_LOOKS] @ positions).flatten(1)
+            parts.append((score.mT.flatten(0, 1), look.mT.flatten(0, 1), *read))
+        scores, looks, seen, where = (torch.cat(part) for part in zip(*parts, strict=True))
+
         # Positions get a way around the transformer, in which labels drown them.
-        where = self.where((looks @ grounded.positions).flatten(1) * 2)
-        hidden = self.dropout(F.relu(self.hidden(seen) + where))
-        gates = F.softplus(self.gates(hidden).float()) * _COPY_SCALE
+        hidden = self.hidden(torch.cat([state, seen.float()], 1)) + self.where(where * 2)
+        hidden = F.relu(hidden if verdict is None else hidden + verdict)
+        hidden = self.dropout(take(hidden, layout.back))
+        gates = take(F.softplus(self.gates(hidden).float()) * _COPY_SCALE, layout.order)
 
-        word_scores = (self.word_query(state)[:, None] @ words.mT)[:, 0] * dim**-0.5
-        word = masked_softmax(word_scores, grounded.word_mask)
-        facts, labels, most = grounded.facts, len(vectors.labels), nodes.shape[1]
+        terms, labels, words = batch.terms, len(vectors.labels), batch.words
+        by_kind = F.pad(gates[:, :2, None], (0, 1)).flatten()  # only names and attributes count
+        gate = take(by_kind, terms.question * (PREDICATE + 1) + terms.kind)
+        shares = self._shares(batch, grounded, state, scores, vectors.labels) * gate
+        picked = add_rows(size * labels, terms.question * labels + terms.label, shares)
+        question = words.real // words.ids.shape[1]
+        on_words = add_rows(layout.tokens, layout.token, looks[:, _LOOKS])[size:][: len(question)]
+        cell = question * len(vectors.words) + take(words.ids.flatten(), words.real)
+        said = add_rows(size * len(vectors.words), cell, on_words * take(gates[:, 2], question))
+        copied = picked.view(size, -1) @ vectors.labels + said.view(size, -1) @ vectors.words
+        copied = take(copied, layout.back) @ vectors.answers.T
+        return self.out(hidden).float() + copied.float(), looks[:, :2].mean(1) + looks[:, _LOOKS]
 
-        question, node, _, label = facts[facts[:, 2] == NAME].unbind(1)
-        shares = take((looks[:, 0] * gates[:, :1]).flatten(), question * most + node)
-        picked = add_rows(batch * labels, question * labels + label, shares)
+    def _shares(
+        self, batch: GraphBatch, grounded: Grounded, state: Tensor, scores: Tensor, labels: Tensor
+    ) -> Tensor:
+        """(K,) how much of each term to copy, from a softmax over each kind of facts."""
+        facts, (question, kind, label, _) = batch.facts, batch.terms
+        cell, kinds = question * len(labels) + label, question * (PREDICATE + 1) + kind
 
-        question, node, _, label = facts[facts[:, 2] == ATTRIBUTE].unbind(1)
-        cell = question * labels + label
-        wanted = (self.attribute_query(state) @ vectors.labels.T).flatten()
-        fit = take(scores[:, 2].flatten(), question * most + node) + 2 * take(wanted, cell)
-        shares = _softmax_by(question, fit, batch) * take(gates[:, 1], question)
-        picked = picked.index_add(0, cell, shares).view(batch, labels)
+        def wanted(query: nn.Linear, of_kind: int) -> Tensor:
+            return 2 * take((query(state) @ labels.T).flatten(), cell).float() * (kind == of_kind)
 
-        copied = picked @ vectors.labels + ((word * gates[:, 2:])[:, None] @ grounded.vectors)[:, 0]
-        logits = self.out(hidden).float() + (copied @ vectors.answers.T).float()
-        return logits, word, looks[:, :2].mean(1)
-
-
-def _softmax_by(question: Tensor, scores: Tensor, batch: int) -> Tensor:
-    """A softmax over each question's run of scores."""
-    counts = question.bincount(minlength=batch)
-    most = int(counts.max())
-    cell = question * most + spread(counts)[1]
-    mask = torch.arange(most, device=counts.device) < counts[:, None]
-    table = add_rows(batch * most, cell, scores).view(batch, most)
-    return take(masked_softmax(table, mask).flatten(), cell)
+        fit = wanted(self.attribute_query, ATTRIBUTE)
+        if self.config.uncertainty:
+            # "Red or blue?" wants a label that it mentions, and "What is on the table?" does not.
+            sign = take(self.mentioned(state).float().flatten(), kinds)
+            fit = fit + wanted(self.name_query, NAME) + 4 * sign * grounded.term_matches.amax(1)
+        fact_kinds = take(kinds, facts.term)
+        # A kind of fact reads the look of the same number.
+        look = take(batch.nodes.slot, facts.node) * scores.shape[1] + take(kind, facts.term)
+        fit = take(scores.flatten(), look) + take(fit, facts.term) + facts.weight.clamp(1e-6).log()
+        shares = softmax_by(fact_kinds, fit, len(state) * (len(KINDS) + 1))
+        shares = add_rows(len(label), facts.term, shares)
+        return (shares * _RANGE).log1p() / math.log1p(_RANGE) if self.config.uncertainty else shares

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from torch import Tensor
-from torch.nn import functional as F
 
+from gqa_graph.batch import GraphBatch
 from gqa_graph.config import GraphError
+from gqa_graph.rounding import pad_rows, rounded
 
 
 class Vectors(NamedTuple):
@@ -29,4 +30,19 @@ class Vectors(NamedTuple):
 def unit(vectors: Tensor) -> Tensor:
     """Scaled to length 1. A zero vector stays zero and gets no gradient, so it stays unknown."""
     vectors = vectors.float()
-    return F.normalize(vectors, dim=-1) * vectors.any(-1, keepdim=True)
+    square = (vectors * vectors).sum(-1, keepdim=True)
+    return vectors * (square.clamp(min=1e-24).rsqrt() * (square > 0))
+
+
+def rows_in_use(batch: GraphBatch, words: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The word and label vectors as the batch numbers them, of length 1, then rows of zeros."""
+
+    def select(kind: str, table: Tensor, rows: Tensor, needed: int) -> Tensor:
+        if needed > len(table):
+            raise GraphError(f"there is no {kind} {needed - 1} among the {len(table)} given")
+        return pad_rows(unit(table.index_select(0, rows)), rounded(len(rows), 32))
+
+    return (
+        select("word", words, batch.word_rows, batch.needs[0]),
+        select("label", labels, batch.label_rows, batch.needs[1]),
+    )

@@ -26,6 +26,8 @@ class ModelConfig:
     """MAC's reasoning steps, or the graph reasoner's layers."""
     heads: Size = 4
     """The graph reasoner's attention heads."""
+    comparisons: bool = False
+    """Let the graph reasoner compare each object with those that the question names."""
     word_width: Size = 300
     """The width of word vectors. Pretrained vectors bring their own."""
     embed_init_std: Positive = 1.0
@@ -62,6 +64,8 @@ class OptimizerConfig:
     """Halve the learning rate after a flat epoch, or warm up and follow a cosine."""
     min_steps: Annotated[int, Meta(ge=0)] = 0
     """Small data sets get up to 20 epochs to reach this many steps. --epochs sets it to 0."""
+    muon: bool = False
+    """Update the hidden matrices with Muon in place of AdamW."""
     weight_decay: NonNegative = 0.0
     """AdamW's weight decay on matrices."""
     max_grad_norm: Positive = 8.0

@@ -40,7 +40,7 @@ class Dataset:
         if regions is not None:
             self.stored = self._find(regions.image_ids)
             self.starts[REGIONS] = (regions.counts.cumsum() - regions.counts)[self.stored]
-            self.counts[REGIONS] = regions.counts[self.stored]
+            self.counts[REGIONS] = np.append(regions.counts, 0)[self.stored]
         if not self.counts:
             self.starts[BLIND] = self.counts[BLIND] = np.zeros(len(questions.image_ids), np.int64)
 

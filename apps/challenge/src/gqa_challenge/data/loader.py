@@ -28,8 +28,11 @@ class Rows(NamedTuple):
     values: Tensor  # (R, slots) indices of labels, or (R, width) features for regions
     counts: Tensor  # (I,)
     objects: Tensor | None  # (R, k) the objects a row speaks of; only where the recipe has boxes
-    boxes: Tensor | None  # (R, 4k) their corners in [0, 1]
+    boxes: Tensor | None  # (R, 4k) their corners in [0, 1], or a region's own
     capacity: int  # the size of every question's rows once packed, as R is of every image's
+    scores: Tensor | None = None  # (R,) these three as in `Stream`, where the knowledge has them
+    probs: Tensor | None = None
+    hypernyms: Tensor | None = None
 
 
 class Batch(NamedTuple):
@@ -39,21 +42,19 @@ class Batch(NamedTuple):
     answers: Tensor | None  # (B,) only in training
     label_words: Tensor  # (L, W) word ids of every label
     streams: dict[str, Rows]
-    extras: dict[str, Any]  # from the reasoner's `collate`; its tensors go to the device
+    extras: dict[str, Any]  # from the reasoner's `collate`; tensors in named tuples travel too
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         """The same batch with every tensor changed, always in the same order."""
 
-        def maybe(tensor: Tensor | None) -> Tensor | None:
-            return None if tensor is None else change(tensor)
+        def visit(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return change(value)
+            if isinstance(value, dict):
+                return {key: visit(part) for key, part in value.items()}
+            return value._make(map(visit, value)) if hasattr(value, "_make") else value
 
-        streams = {
-            name: Rows(change(values), change(counts), maybe(objects), maybe(boxes), capacity)
-            for name, (values, counts, objects, boxes, capacity) in self.streams.items()
-        }
-        asked = change(self.words), change(self.lengths), maybe(self.image), maybe(self.answers)
-        extras = {k: change(v) if isinstance(v, Tensor) else v for k, v in self.extras.items()}
-        return Batch(*asked, change(self.label_words), streams, extras)
+        return Batch._make(map(visit, self))
 
     def tensors(self) -> list[Tensor]:
         found: list[Tensor] = []
@@ -127,9 +128,15 @@ class Loader:
         words[mask] = data.word_ids[table.tokens[_ranges(starts, lengths)]]
         streams = {}
         for name, each in counts.items():
-            values, objects, boxes = self._rows(name, images, each, sizes.rows[name])
-            padded = _pad(each, sizes.images)
-            streams[name] = Rows(values, padded, objects, boxes, sizes.question_rows[name])
+            columns = self._columns(name, images, each, sizes.rows[name])
+            streams[name] = Rows(
+                columns.pop("labels"),
+                _pad(each, sizes.images),
+                columns.pop("objects", None),
+                columns.pop("boxes").flatten(1) if "boxes" in columns else None,
+                sizes.question_rows[name],
+                **columns,
+            )
         batch = Batch(
             torch.from_numpy(words),
             torch.from_numpy(lengths),
@@ -142,26 +149,29 @@ class Loader:
         extras = self.collate(batch._replace(answers=None)) if self.collate else {}
         return batch._replace(extras=extras)
 
-    def _rows(
+    def _columns(
         self, name: str, images: NDArray[np.int32], counts: Indices, size: int
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    ) -> dict[str, Tensor]:
+        """The images' rows, by the names of `Stream.columns`. "labels" are `Rows.values`."""
         data = self.data
-        if name == REGIONS and self.resident is None:
-            assert data.regions is not None
-            pin = self.hardware.is_cuda
-            features = torch.empty(size, data.regions.dim, dtype=torch.half, pin_memory=pin)
-            data.regions.gather(data.stored[images], features.numpy())
-            features.numpy()[counts.sum() :] = 0
-            return features, None, None
         index = _ranges(data.starts[name][images], counts)
-        if name == REGIONS or data.knowledge is None:
-            return _pad(index[:, None], size), None, None
-        stream = data.knowledge.streams[name]
-        labels = _pad(stream.labels.take(index, 0), size)
-        if not self.boxes:
-            return labels, None, None
-        boxes = _pad(stream.boxes.take(index, 0), size, np.float32).flatten(1)
-        return labels, _pad(stream.objects.take(index, 0), size), boxes
+        if name != REGIONS and data.knowledge is not None:
+            columns = data.knowledge.streams[name].columns
+            wanted = columns if self.boxes else ["labels"]
+            return {key: _pad(columns[key].take(index, 0), size) for key in wanted}
+        found = {"labels": _pad(index[:, None], size)}
+        if name == REGIONS:
+            assert data.regions is not None
+            stored = data.stored[images][counts > 0]
+            if self.boxes:
+                found["boxes"] = _pad(data.regions.gather_boxes(stored), size)
+            if self.resident is None:
+                pin = self.hardware.is_cuda
+                features = torch.empty(size, data.regions.dim, dtype=torch.half, pin_memory=pin)
+                data.regions.gather(stored, features.numpy())
+                features.numpy()[len(index) :] = 0
+                found["labels"] = features
+        return found
 
     def _to_device(self, batch: Batch) -> Batch:
         if self.hardware.is_cuda:
@@ -180,21 +190,27 @@ def _ranges(starts: Indices, counts: Indices) -> Indices:
     return shifts + np.arange(len(shifts))
 
 
-def _pad(values: NDArray[Any], size: int, dtype: type[np.generic] = np.int64) -> Tensor:
+def _pad(values: NDArray[Any], size: int) -> Tensor:
+    dtype = np.int64 if values.dtype.kind in "iu" else values.dtype
     padded = np.zeros((size, *values.shape[1:]), dtype)
     padded[: len(values)] = values
     return torch.from_numpy(padded)
 
 
 def _send(batch: Batch, device: torch.device) -> Batch:
-    """The many small index tensors travel as one."""
-    parts = [t.numpy().ravel() for t in batch.tensors() if t.dtype == torch.int64]
-    sizes = [len(part) for part in parts]
-    joined = torch.empty(sum(sizes), dtype=torch.int64, pin_memory=True)
-    np.concatenate(parts, out=joined.numpy())
-    sent = iter(joined.to(device, non_blocking=True).split_with_sizes(sizes))
+    """The many small tensors of each type travel as one. Region features are pinned already."""
+    sent: dict[torch.dtype, Iterator[Tensor]] = {}
+    tensors = batch.tensors()
+    for dtype in {tensor.dtype for tensor in tensors} - {torch.half}:
+        parts = [tensor.numpy().ravel() for tensor in tensors if tensor.dtype == dtype]
+        sizes = [len(part) for part in parts]
+        joined = torch.empty(sum(sizes), dtype=dtype, pin_memory=True)
+        np.concatenate(parts, out=joined.numpy())
+        sent[dtype] = iter(joined.to(device, non_blocking=True).split_with_sizes(sizes))
     return batch.map(
         lambda t: (
-            next(sent).view(t.shape) if t.dtype == torch.int64 else t.to(device, non_blocking=True)
+            next(sent[t.dtype]).view(t.shape)
+            if t.dtype in sent
+            else t.to(device, non_blocking=True)
         )
     )

@@ -11,6 +11,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,6 +37,7 @@ from gqa_challenge.data.dataset import Dataset, Indices
 from gqa_challenge.data.loader import Batch, Loader
 from gqa_challenge.engine.cuda_graphs import CudaGraphRunner, can_record
 from gqa_challenge.engine.curves import Point, write_curves
+from gqa_challenge.engine.muon import Muon
 from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.model import Model
@@ -107,12 +109,16 @@ class Trainer:
             model.reasoner.compile_steps()  # type: ignore[attr-defined]
             self._runner = CudaGraphRunner(model)
         self._learning_rate = torch.tensor(self.recipe.learning_rate, device=hardware.device)
-        self.optimizer = torch.optim.AdamW(
-            parameter_groups(model),
-            lr=self._learning_rate,
-            weight_decay=self.recipe.weight_decay,
-            fused=True,
-            capturable=self._runner is not None,
+        settings: dict[str, Any] = {
+            "lr": self._learning_rate,
+            "weight_decay": self.recipe.weight_decay,
+            "fused": True,
+            "capturable": self._runner is not None,
+        }
+        self.optimizer = (
+            Muon(model, hardware.dtype, **settings)
+            if self.recipe.muon
+            else torch.optim.AdamW(parameter_groups(model), **settings)
         )
 
     def fit(

@@ -96,7 +96,7 @@ class ReasonerSpec:
     presets: Mapping[Preset, Recipe]
     title: str = ""  # its name in reports
     unused: tuple[str, ...] = ()  # fields of the recipe that it ignores, which flags may not set
-    whole_graph: bool = False  # it reads a scene graph's three streams, and no regions
+    whole_graph: bool = False  # it reads a scene graph's three streams, and regions on request
     code: tuple[ModuleType, ...] = ()  # the packages that it is built from
 
 

@@ -1,22 +1,24 @@
 """One reasoner over the whole scene graph, which is put back together from its streams."""
 
 from dataclasses import replace
+from typing import Any
 
 import gqa_graph
 import gqa_mac
 import torch
-from gqa_graph import AlignmentLoss, Encoded, GraphConfig, GraphReasoner, Graphs, Vectors
-from gqa_knowledge import RowLimits
+from gqa_graph import AlignmentLoss, GraphConfig, GraphReasoner, Vectors, collate
+from gqa_knowledge import STREAMS, RowLimits
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gqa_challenge.config.recipe import SMALL
-from gqa_challenge.data.loader import Rows
+from gqa_challenge.data.dataset import REGIONS
+from gqa_challenge.data.loader import Batch
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Blueprint, Questions, ReasonerSpec, Scenes, Vote, mean_vectors
+from gqa_challenge.models.graph_streams import join_streams
 from gqa_challenge.models.mac import question_encoder
 
-_STREAMS = ("objects", "attributes", "relations")
 _OFFSET_SCALE = 10  # so that offsets learn as fast as word vectors, which are scaled up from 0.1
 
 
@@ -26,9 +28,9 @@ class WholeGraphReasoner(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         recipe, lexicon, streams = blueprint.recipe, blueprint.lexicon, blueprint.streams
-        if set(streams) != set(_STREAMS) or not streams["objects"].boxes or recipe.rows.distinct:
+        if not set(streams) >= set(STREAMS) or not streams["objects"].boxes or recipe.rows.distinct:
             raise RunError(
-                "the graph reasoner needs a scene graph's three streams and no others, "
+                "the graph reasoner needs a scene graph's three streams, "
                 "from a recipe with boxes=True and rows.distinct=False"
             )
         answers, width = len(lexicon.answers), recipe.word_width
@@ -38,7 +40,11 @@ class WholeGraphReasoner(nn.Module):
         self.question = question_encoder(recipe)
         self.graph = GraphReasoner(
             GraphConfig(
-                answers, width, recipe.dim, recipe.steps, recipe.heads, dropout=recipe.dropout
+                *(answers, width, recipe.dim, recipe.steps, recipe.heads),
+                dropout=recipe.dropout,
+                comparisons=recipe.comparisons,
+                uncertainty=recipe.rows.probabilities,
+                feature_width=streams[REGIONS].features if REGIONS in streams else 0,
             )
         )
         self.alignment = AlignmentLoss()
@@ -47,77 +53,54 @@ class WholeGraphReasoner(nn.Module):
         # Added to the mean of an answer's words, which no question or label may have used.
         self.answer_offsets = nn.Parameter(torch.randn(answers, width) * recipe.embed_init_std / 10)
 
-    def encode(self, scenes: Scenes) -> tuple[Encoded, Tensor]:
-        encoded = self.graph.encode(join_streams(scenes.streams), self._vectors(scenes))
-        return encoded, scenes.streams["objects"].counts
+    def collate(self, batch: Batch) -> dict[str, Any]:
+        mask = torch.arange(batch.words.shape[1]) < batch.lengths[:, None]
+        graphs = collate(join_streams(batch.streams), batch.words, mask, batch.image)
+        return {"graphs": graphs, "rows": max(int(batch.streams["objects"].counts.max()), 1)}
 
-    def reason(
-        self, questions: Questions, encoded: tuple[Encoded, Tensor], *, attend: bool
-    ) -> dict[str, Vote]:
-        (ids, vectors, mask, image), (graphs, row_counts) = questions, encoded
+    def encode(self, scenes: Scenes) -> Scenes:
+        return scenes
+
+    def reason(self, questions: Questions, encoded: Scenes, *, attend: bool) -> dict[str, Vote]:
+        (ids, vectors, mask, _), scenes = questions, encoded
         vectors = F.rms_norm(vectors, vectors.shape[2:], eps=1e-6)
         offsets = F.embedding(ids, self.word_offsets, padding_idx=0)
         words, summary = self.question(vectors + _OFFSET_SCALE * offsets, mask)
-        # Nodes are the first rows of the objects stream. Its hypernym rows get no attention.
-        rows = max(int(row_counts.max()), 1) if attend else 0
-        output = self.graph.reason(words, mask, summary, graphs, image, ids=ids, attend=rows)
+        answers = mean_vectors(scenes.table, self.answer_words) + self.answer_offsets
+        output = self.graph.reason(
+            words,
+            summary,
+            scenes.extras["graphs"],
+            Vectors(scenes.table, scenes.labels, answers),
+            features=scenes.streams[REGIONS].values if REGIONS in scenes.streams else None,
+            # Nodes are the first rows of the objects stream. Its other rows get no attention.
+            attend=scenes.extras["rows"] if attend else 0,
+        )
         return {"objects": Vote(*output)}
 
     def extra_loss(self, scenes: Scenes, questions: Questions, answers: Tensor) -> Tensor:
-        ids, _, mask, image = questions
-        graphs = join_streams(scenes.streams)
-        loss: Tensor = self.alignment(ids, mask, graphs, self._vectors(scenes), image)
+        loss: Tensor = self.alignment(scenes.extras["graphs"], scenes.table, scenes.labels)
         return loss
-
-    def _vectors(self, scenes: Scenes) -> Vectors:
-        answers = mean_vectors(scenes.table, self.answer_words) + self.answer_offsets
-        return Vectors(scenes.table, scenes.labels, answers)
-
-
-def join_streams(streams: dict[str, Rows]) -> Graphs:
-    """An image's first object rows are its objects in order; the rest are their hypernyms."""
-    objects = streams["objects"]
-    image, labels, local = _real_rows(objects)
-    place = torch.arange(len(image), device=image.device) - _starts(objects.counts)[image]
-    own = local[:, 0] == place
-    counts = image[own].bincount(minlength=len(objects.counts))
-    first = _starts(counts)
-
-    def numbered(name: str) -> tuple[Tensor, Tensor]:
-        image, labels, local = _real_rows(streams[name])
-        return local + first[image, None], labels
-
-    (named, _), (owners, attributes), (ends, triples) = map(numbered, _STREAMS)
-    assert objects.boxes is not None
-    return Graphs(
-        counts,
-        labels[own, 0],
-        objects.boxes[: len(own)][own],
-        attributes=torch.stack([owners[:, 0], attributes[:, 0]], 1),
-        hypernyms=torch.cat([named, labels], 1)[~own],
-        edges=torch.stack([ends[:, 0], triples[:, 1], ends[:, 1]], 1),
-    )
-
-
-def _real_rows(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's image, labels and objects, without the padding."""
-    assert rows.objects is not None
-    image = torch.repeat_interleave(rows.counts)
-    return image, rows.values[: len(image)], rows.objects[: len(image)]
-
-
-def _starts(counts: Tensor) -> Tensor:
-    return counts.cumsum(0) - counts
 
 
 _SMALL = replace(
     SMALL,
     dim=96,
+    comparisons=True,
     embed_init_std=0.1,
     boxes=True,
-    rows=RowLimits(objects=256, attributes=512, relations=2048, distinct=False),
+    rows=RowLimits(
+        *(512, 768, 2048),
+        distinct=False,
+        categories=True,
+        scene=True,
+        probabilities=True,
+        detections=40,
+    ),
     loss="softmax",
     label_smoothing=0.05,
+    muon=True,
+    epochs=6,
     learning_rate=4e-3,
     weight_decay=0.1,
     max_grad_norm=2.0,

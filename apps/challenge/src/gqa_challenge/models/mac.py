@@ -159,6 +159,6 @@ MAC = ReasonerSpec(
     _build,
     presets={"paper": Recipe(), "small": SMALL},
     title="MAC",
-    unused=("heads", "region_dropout", "residual"),
+    unused=("heads", "comparisons", "region_dropout", "residual"),
     code=(gqa_mac,),
 )

@@ -121,6 +121,7 @@ MSCA = ReasonerSpec(
     unused=(
         "steps",
         "heads",
+        "comparisons",
         "dropout",
         "question_dropout",
         "shared_encoder",

@@ -210,14 +210,11 @@ def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
     if spec.whole_graph and not source.has_graphs:
         graphs = " or ".join(name for name, other in KNOWLEDGE.items() if other.has_graphs)
         raise RunError(f"--reasoner {flags.reasoner} reads a scene graph: use {graphs} knowledge")
-    no_regions = source.regions == "never" or spec.whole_graph
+    no_regions = source.regions == "never"
     if no_regions and flags.regions not in (None, "off"):
-        raise RunError(
-            f"--knowledge {flags.knowledge} with --reasoner {flags.reasoner} reads no regions; "
-            "leave --regions out"
-        )
+        raise RunError(f"--knowledge {flags.knowledge} reads no regions; leave --regions out")
     streams = flags.model.streams or ALL_STREAMS
-    wanted = data.has_features and not no_regions and "regions" in streams
+    wanted = data.has_features and not (no_regions or spec.whole_graph) and "regions" in streams
     regions = flags.regions or ("gqa" if wanted else "off")
     held = set[str]() if regions == "off" else {"regions"}
     held |= set(ALL_STREAMS[:3]) if source.regions == "optional" else set()
