@@ -52,6 +52,13 @@ def test_the_likelier_of_two_objects_is_meant(run):
     assert list(execution.steps[0].objects) == ["1", "0"]
 
 
+def test_what_asks_for_a_thing_and_who_for_a_person(run):
+    objects = seen("table"), seen("man", x=22), seen("lamp", x=58, score=0.5)
+    assert run("select: table->relate: _,near,s [0]->query: name [1]", *objects).answer == "lamp"
+    who = "select: table->relate: person,near,s [0]->query: name [1]"
+    assert run(who, *objects).answer == "man"
+
+
 def test_a_near_synonym_is_found(run):
     sofa = seen("sofa", attributes=["green"], attribute_scores=[0.6])
     assert run("select: couch->query: color [0]", seen("cup"), sofa).answer == "green"

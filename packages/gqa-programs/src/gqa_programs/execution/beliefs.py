@@ -39,8 +39,7 @@ class Beliefs:
         self.geometry = Geometry(np.vstack([boxes.clip(0, 1), _ANYWHERE]))
         scores = np.array([1.0 if item.score is None else item.score for item in objects] + [0.0])
         self.presence: Array = scores.clip(0, 1) ** c.PRESENCE  # (N,)
-        self.salience: Array = (self.geometry.area / 0.05) ** c.SALIENCE  # (N,)
-        self.prominence = self.presence * self.salience
+        self.prominence: Array = self.presence * (self.geometry.area / 0.05) ** c.SALIENCE  # (N,)
 
         columns: dict[str, int] = {}
         entries = [
@@ -52,7 +51,7 @@ class Beliefs:
         self.name_probs = np.zeros((len(objects) + 1, len(columns)))  # (N, V)
         for row, column, probability in entries:
             self.name_probs[row, column] += probability
-        self.name_probs **= c.NAME_POWER
+
         self.pooled_names = self.name_probs**c.POOL
         self._attributes: dict[str, tuple[Array, Array]] = {}
         self._scene: dict[str, Array] = {}
@@ -152,7 +151,7 @@ class Beliefs:
             resemblance = self.priors.resemblance
             signs = resemblance(more, type_name) - resemblance(less, type_name)
             seen *= ratio[:, None] ** (signs * power / 2)
-        return seen**c.PROBS_POWER, prior_power
+        return seen, prior_power
 
     def side(self, side: str) -> Array:
         """(N,): whether each object is on the left, right, top or bottom, or in the middle."""
@@ -239,7 +238,7 @@ class Beliefs:
         graph = self.index.graph
         stated = {"weather": graph.weather, "location": graph.location}.get(type_name)
         if probs := probs or ({stated: _STATED} if stated else {}):
-            found += c.SCENE_PROBS * np.array([probs.get(value, 0.0) for value in values])
+            found += np.array([probs.get(value, 0.0) for value in values])
         self._scene[type_name] = found / found.sum()
         return self._scene[type_name]
 

@@ -35,10 +35,9 @@ class Candidates:
     label: str
     context: Array  # (N,): how well each object fits, apart from its name
     names: Array  # (V,): how well each name fits
-    predicate: str = ""  # if a relation led here: its predicate, this role, and the other label
+    predicate: str = ""  # if a relation led here: its predicate, and the role of these objects
     role: ops.Role = "_"
-    anchor: str = ""
-    filters: int = 0
+    anchors: tuple[str, ...] = ("",)  # the labels of the earlier objects, the latest first
 
     @cached_property
     def weights(self) -> Array:
@@ -57,11 +56,7 @@ class Candidates:
     def name_weights(self) -> Array:
         """(V,): the evidence that the object has each name."""
         beliefs = self.beliefs
-        weights = (
-            beliefs.presence**c.ANSWER_PRESENCE
-            * beliefs.salience**c.ANSWER_SALIENCE
-            * self.context**c.ANSWER_CONTEXT
-        )
+        weights = beliefs.prominence * self.context
         return np.asarray((weights**c.POOL @ beliefs.pooled_names) ** (1 / c.POOL) * self.names)
 
     def values(self, type_name: str) -> Array:
@@ -86,8 +81,8 @@ class Candidates:
             return np.minimum(beliefs.name_probs @ beliefs.likeness(attribute), 1)
         type_name = priors.type_for(attribute, written_type)
         share = np.minimum(self.values(type_name) @ priors.resemblance(attribute, type_name), 1)
-        as_decoy = odds(priors.decoy_share(self.label, attribute, type_name)) ** c.DECOY
-        return chance(odds(share) * float(c.VERIFY_ODDS / as_decoy))
+        as_decoy = odds(priors.decoy_share(self.label, attribute, type_name))
+        return chance(odds(share) * (c.VERIFY_ODDS / as_decoy))
 
 
 def select(beliefs: Beliefs, label: str) -> Candidates:
@@ -102,7 +97,7 @@ def filtered(found: Candidates, step: ops.Filter) -> Candidates:
         type_name = beliefs.priors.type_for(step.attribute, step.type)
         lift = beliefs.priors.attribute_lift(step.attribute, type_name, step.negated)
         names = beliefs.weighed(names, lift)
-    return replace(found, context=found.context * fit, names=names, filters=found.filters + 1)
+    return replace(found, context=found.context * fit, names=names)
 
 
 def related(anchors: Candidates, label: str, predicate: str, role: ops.Role) -> Candidates:
@@ -118,7 +113,9 @@ def related(anchors: Candidates, label: str, predicate: str, role: ops.Role) -> 
         fit = fit if role == "s" else fit.T if role == "o" else np.maximum(fit, fit.T)
         context = fit @ anchors.posterior
     names = beliefs.likeness(label)
-    return Candidates(beliefs, label, context, names, predicate, role, anchors.label)
+    return Candidates(
+        beliefs, label, context, names, predicate, role, (anchors.label, *anchors.anchors)
+    )
 
 
 def with_usual_names(found: Candidates) -> Candidates:
@@ -127,7 +124,7 @@ def with_usual_names(found: Candidates) -> Candidates:
     if found.role == "_" or not _is_general(beliefs, found.label):
         return found
     names = beliefs.weighed(found.names, priors.preference(found.predicate, found.role))
-    names *= priors.lift(beliefs.singulars, found.predicate, found.role, found.anchor)
+    names *= priors.lift(beliefs.singulars, found.predicate, found.role, found.anchors[0])
     return replace(found, names=names)
 
 

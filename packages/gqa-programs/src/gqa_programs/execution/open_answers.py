@@ -30,13 +30,20 @@ def _name(found: Candidates) -> Answers:
     weights = found.name_weights() * beliefs.askable
     # A question does not contain its answer.
     weights[beliefs.columns.get(("text", name(found.label).text), [])] *= c.OWN_LABEL
-    weights[beliefs.columns.get(("singular", name(found.anchor).singular), [])] *= c.MENTIONED
+    mentioned = {
+        w for anchor in map(name, found.anchors) for w in (anchor.singular, *anchor.similar)
+    }
+    weights[[i for word in mentioned for i in beliefs.columns.get(("singular", word), ())]] *= (
+        c.MENTIONED
+    )
+    if found.label == "_":
+        weights[beliefs.columns.get(("kind", "person"), [])] *= c.PERSON_AS_THING
     own, other = beliefs.number_pairs
     weights[own] += c.OTHER_NUMBER * weights[other]
     answers = {n: w for n, w in zip(beliefs.names, weights.tolist(), strict=True) if w > 0}
 
-    missed = c.GUESS * c.MISSED * float(found.context[-1]) ** c.ANSWER_CONTEXT + c.TINY
-    guesses = beliefs.priors.guesses(found.label, found.predicate, found.role, found.anchor)
+    missed = c.MISSED * float(found.context[-1]) + c.TINY
+    guesses = beliefs.priors.guesses(found.label, found.predicate, found.role, found.anchors[0])
     for guess, share in guesses.items():
         answers[guess] = answers.get(guess, 0.0) + missed * share
     return answers

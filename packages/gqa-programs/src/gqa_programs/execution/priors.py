@@ -94,6 +94,9 @@ class Priors:
             weight *= c.PLURAL
         if len(name.kinds) == 1:
             weight *= c.UNCATEGORIZED
+        weight /= (
+            1 + self._statistics.names.get(name.singular, 0) * 1000 / max(self._objects, 1)
+        ) ** c.RARITY
         if self._statistics.answers:
             expected = self._statistics.spellings.get(name.text, 0) * self._answers_per_object
             seen = self._statistics.answers.get(name.text, 0)

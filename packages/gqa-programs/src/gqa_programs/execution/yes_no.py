@@ -15,8 +15,8 @@ def exists(found: Candidates) -> float:
     power, even, slope = 1.0, c.EXIST_EVEN, c.EXIST_SLOPE
     if found.predicate:
         power, even, slope = c.RELATED_POWER, c.RELATED_EVEN, c.RELATED_SLOPE
-    evidence = float((named * found.context**power).max()) / c.FILTER_EVEN**found.filters
-    return chance(float((evidence / even + c.UNSEEN) ** slope))
+    pooled = float(((named * found.context**power) ** c.EXIST_POOL).sum()) ** (1 / c.EXIST_POOL)
+    return chance(float((pooled / even + c.UNSEEN) ** slope))
 
 
 def verify(found: Candidates, step: ops.Verify) -> float:
@@ -31,8 +31,8 @@ def combine(first: float, second: float, operator: str) -> float:
     """
     one, other = odds(first), odds(second)
     if operator == "and":
-        return chance(c.AND_ODDS * 2 * one * other / (one + other))
-    return chance(c.OR_ODDS * (one + other) / 2)
+        return chance(2 * one * other / (one + other))
+    return chance((one + other) / 2)
 
 
 def agreement(first: Candidates, second: Candidates, type_name: str) -> float:
