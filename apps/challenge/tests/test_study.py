@@ -1,7 +1,9 @@
 """Whole studies on a tiny toy world."""
 
 import json
+import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -12,9 +14,10 @@ from gqa_challenge import Run, RunError, Study, run_study, submit
 from gqa_challenge.cli import main
 from gqa_challenge.run.manifest import exclusive
 from gqa_challenge.run.run import save_model
-from gqa_challenge.study import command, evaluator
+from gqa_challenge.study import ablation, command, executor
 from gqa_data import DataError
 from gqa_engine import Hardware
+from gqa_programs import Statistics
 
 MARKUP = "<img src=x onerror=alert(1)>"
 VAL = "questions/val_balanced_questions.json"
@@ -22,7 +25,8 @@ VAL = "questions/val_balanced_questions.json"
 
 def found(folder):
     study = json.loads((folder / "study.json").read_text())
-    return study, {tuple(row["setting"].values()): row for row in study["rows"]}
+    rows = [*study["rows"], *study["executor"]]
+    return study, {" ".join(str(v) for v in row["setting"].values() if v): row for row in rows}
 
 
 def forbid(monkeypatch, module, name):
@@ -30,17 +34,18 @@ def forbid(monkeypatch, module, name):
 
 
 @pytest.fixture(scope="module")
-def done(world, cache, tmp_path_factory):
+def done(world, tmp_path_factory):
     """The flags of a finished study of data with nothing to detect in. Do not change it."""
     root = tmp_path_factory.mktemp("study")
     unseen = shutil.ignore_patterns("objects", "images", "toy.json")
     data = shutil.copytree(world, root / "<b>&data", ignore=unseen)
     questions = json.loads((data / VAL).read_text())
     next(iter(questions.values()))["types"]["semantic"] = MARKUP
+    for question in list(questions.values())[1:11]:
+        del question["types"], question["semantic"], question["semanticStr"]
     (data / VAL).write_text(json.dumps(questions))
-    flags = Study(
-        data=data, cache=cache, out=root / "out", device="cpu", epochs=1, thresholds=(1000,)
-    )
+    places = {"data": data, "cache": root / "cache", "out": root / "out"}
+    flags = Study(**places, device="cpu", epochs=1, thresholds=(1000,), jobs=1)
     run_study(flags)
     return flags
 
@@ -55,14 +60,14 @@ def copied(done, tmp_path):
 def test_rows_hold_their_runs_scores_or_say_why_not(done):
     study, rows = found(done.out)
 
-    finished = [row for row in rows.values() if row["status"] == "finished"]
+    finished = [row for row in study["rows"] if row["status"] == "finished"]
     assert [cell for row in finished for cell in row["cells"]] == [
-        *(
-            f"{k}-{r}-seed0"
-            for k in ("none", "statistical", "ground-truth")
-            for r in ("mac", "msca")
-        ),
+        *(f"{k}-{r}-seed0" for k in ("none", "statistical") for r in ("mac", "msca")),
         "statistical-mac-threshold1000-seed0",
+        *(
+            f"ground-truth-{name}-seed0"
+            for name in ("mac", "msca", "mac-like-msca", "graph", "mac-like-graph")
+        ),
     ]
     for row in finished:
         run = json.loads((done.out / row["cells"][0] / "run.json").read_text())
@@ -71,14 +76,14 @@ def test_rows_hold_their_runs_scores_or_say_why_not(done):
         for split, result in run["results"].items():
             assert row["scores"][split]["accuracy"] == pytest.approx(result["accuracy"])
             assert row["scores"][split]["interval"] == pytest.approx(result["interval"])
-    assert rows["ground-truth", "mac", None]["unscored"] == {"testdev_balanced": "no scene graphs"}
-    assert "testdev_balanced" in rows["statistical", "msca", None]["scores"]
-    assert "neither object features nor photos" in rows["detected", "mac", None]["reason"]
-    assert "no object features" in rows["regions", "mac", None]["reason"]
-    assert rows["statistical", "mac", 1000]["worth"]["mean_words"] == 0
-    assert rows["statistical", "mac", None]["worth"]["mean_words"] > 0
+    assert rows["ground-truth mac"]["unscored"] == {"testdev_balanced": "no scene graphs"}
+    assert "testdev_balanced" in rows["statistical msca"]["scores"]
+    assert "neither object features nor photos" in rows["detected mac"]["reason"]
+    assert "no object features" in rows["regions mac"]["reason"]
+    assert rows["statistical mac 1000.0"]["ablation"]["mean_words"] == 0
+    assert rows["statistical mac"]["ablation"]["mean_words"] > 0
     assert study["verdict"]["outcome"] == "withheld"
-    assert "Lacks the detected row" in "".join(
+    assert "The verdict is withheld" in "".join(
         ElementTree.parse(done.out / "chart.svg").getroot().itertext()
     )
 
@@ -92,9 +97,81 @@ def test_gaps_are_the_evaluators_paired_comparisons(done):
     )
     assert gap["difference"] == pytest.approx(paired.difference)
     assert gap["interval"] == pytest.approx(paired.interval)
+    assert (gap["questions"], gap["images"]) == (paired.questions, paired.images)
 
 
-def test_only_the_branch_that_knows_an_answer_is_worth_anything(copied):
+@pytest.mark.parametrize("reasoner", ["msca", "graph"])
+def test_a_control_is_mac_with_the_other_reasoners_inputs_and_steps(done, reasoner):
+    study, rows = found(done.out)
+    names = "mac", reasoner, f"mac-like-{reasoner}"
+    mac, other, control = (Run.load(done.out / f"ground-truth-{name}-seed0") for name in names)
+    row = rows[f"ground-truth mac {reasoner}"]
+
+    def conditions(run):
+        recipe, curves = run.plan.recipe, (run.folder / "curves.jsonl").read_text().splitlines()
+        steps = json.loads(curves[-1])["step"]
+        return recipe.rows.relations, recipe.rows.distinct, recipe.boxes, steps
+
+    assert conditions(control) == conditions(other) != conditions(mac)
+    assert (control.plan.reasoner, control.plan.recipe.dim) == ("mac", mac.plan.recipe.dim)
+    assert row["budget"]["steps"] == conditions(other)[-1]
+    assert row["budget"]["parameters"] == sum(p.numel() for p in control.model.parameters())
+    pairs = [(gap["first"], gap["second"]) for gap in study["gaps"]["reasoner"]]
+    assert (rows[f"ground-truth {reasoner}"]["setting"], row["setting"]) in pairs
+    assert len(pairs) == 2
+
+
+def test_the_executor_answers_the_questions_that_have_a_program(done):
+    study, rows = found(done.out)
+    total, row = study["splits"]["val_balanced"], rows["ground-truth executor"]
+
+    score = row["scores"]["val_balanced"]
+    assert (score["accuracy"], score["questions"]) == (100, total - 10)
+    assert [gap["questions"] for gap in study["gaps"]["executor"]] == [total - 10] * 3
+    assert f"covers {total - 10} of {total} questions" in (done.out / "report.html").read_text()
+
+
+def test_the_executors_priors_count_the_training_data_alone(done):
+    [path] = done.cache.glob("*/statistics.safetensors")
+    train = json.loads((done.data / "questions/train_balanced_questions.json").read_text())
+
+    counted = Statistics.load(path)
+
+    assert counted.images == len({question["imageId"] for question in train.values()})
+    assert counted.answers == Counter(question["answer"] for question in train.values())
+
+
+def test_a_trial_from_a_config_with_external_graphs_and_generated_questions(done, tmp_path):
+    graphs = {}
+    for file in (done.data / "sceneGraphs").iterdir():
+        graphs |= json.loads(file.read_text())
+    for item in (item for graph in graphs.values() for item in graph["objects"].values()):
+        item["attributes"] = []
+    (tmp_path / "theirs.json").write_text(json.dumps(graphs))
+    (tmp_path / "study.toml").write_text(
+        'reasoners = ["mac", "msca"]\nlimit = 30\ngenerated_questions = 2\nepochs = 1\n'
+        "batch_size = 16\nrows.relations = 8\njobs = 1\n"
+    )
+    places = "--data", done.data, "--cache", done.cache, "--out", tmp_path / "out"
+    given = "--config", tmp_path / "study.toml", "--scene-graphs", tmp_path / "theirs.json"
+
+    main(["study", *map(str, (*places, *given)), "--device", "cpu"])
+
+    study, rows = found(tmp_path / "out")
+    assert study["splits"]["val_balanced"] == 30
+    assert "theirs.json" in rows["external msca"]["knowledge"]
+    assert rows["external executor"]["scores"]["val_balanced"]["accuracy"] < 100
+    budgets = [rows[f"{name} mac"]["budget"] for name in ("none", "external", "statistical")]
+    assert [budget["generated_questions"] > 0 for budget in budgets] == [True, True, False]
+    assert {b["real_questions"] + b["generated_questions"] for b in budgets} == {30}
+    # The flags make the two reasoners' inputs and steps equal, so plain MAC is the control.
+    assert not list((tmp_path / "out").glob("*-like-*"))
+    assert [gap["second"] for gap in study["gaps"]["reasoner"]] == [
+        rows[f"{name} mac"]["setting"] for name in ("external", "statistical", "ground-truth")
+    ]
+
+
+def test_accuracy_is_lost_only_without_the_branch_that_knows_the_answer(copied):
     cell = copied.out / "ground-truth-mac-seed0"
     run = Run.load(cell)
     answers = [q["answer"] for q in json.loads((copied.data / VAL).read_text()).values()]
@@ -106,18 +183,26 @@ def test_only_the_branch_that_knows_an_answer_is_worth_anything(copied):
     save_model(cell / "model.safetensors", run.model, run.images(None, None), ())
     (cell / "worth.json").unlink()
 
-    worth = found(run_study(copied))[1]["ground-truth", "mac", None]["worth"]
+    left = found(run_study(copied))[1]["ground-truth mac"]["ablation"]["without"]
 
     yes, no = (100 * answers.count(word) / len(answers) for word in ("yes", "no"))
     assert yes != no
-    assert worth["without"] == pytest.approx({"objects": yes, "attributes": yes, "relations": no})
+    assert left == pytest.approx({"objects": yes, "attributes": yes, "relations": no})
+    table = (copied.out / "report.html").read_text().partition('id="ablation"')[2]
+    cells = re.findall(r'label="(\w+)".*>(.*)</td>', table.partition("Ground truth, MAC<")[2])
+    assert cells[:3] == [
+        ("objects", "0.00"),
+        ("attributes", "0.00"),
+        ("relations", f"{yes - no:.2f}"),
+    ]
 
 
 def test_a_copied_study_keeps_its_cells_and_preset_on_a_gpu(done, copied, monkeypatch):
     gpu = Hardware(torch.device("cuda"))
     monkeypatch.setattr(Hardware, "choose", lambda *_: gpu)
     forbid(monkeypatch, command, "submit")
-    forbid(monkeypatch, evaluator, "measure_ablation")
+    forbid(monkeypatch, ablation, "Predictor")
+    forbid(monkeypatch, executor, "make_executor")
 
     assert found(run_study(copied)) == found(done.out)
 
@@ -126,12 +211,18 @@ def test_report_only_names_an_unfinished_cell_and_a_repeat_trains_just_that(copi
     shutil.rmtree(copied.out / "none-mac-seed0")
     kept = {path: path.stat().st_mtime_ns for path in copied.out.glob("*/model.safetensors")}
 
-    row = found(run_study(replace(copied, report_only=True)))[1]["none", "mac", None]
+    row = found(run_study(replace(copied, report_only=True)))[1]["none mac"]
     assert (row["status"], row["reason"]) == ("unfinished", "waiting for none-mac-seed0")
     assert not (copied.out / "none-mac-seed0").exists()
 
-    assert found(run_study(copied))[1]["none", "mac", None]["status"] == "finished"
+    assert found(run_study(copied))[1]["none mac"]["status"] == "finished"
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
+
+
+def test_a_trained_reasoner_that_the_flags_leave_out_is_named(copied):
+    study, _ = found(run_study(replace(copied, reasoners=("msca",), thresholds=())))
+
+    assert "also holds runs of graph and mac" in study["notes"][0]
 
 
 def test_submit_fills_a_cell_with_its_own_test_split(flags, world, cache, tmp_path):
@@ -140,7 +231,7 @@ def test_submit_fills_a_cell_with_its_own_test_split(flags, world, cache, tmp_pa
 
     _, rows = found(run_study(study))
 
-    assert list(rows["regions", "mac", None]["scores"]) == ["val_balanced", "testdev_balanced"]
+    assert list(rows["regions mac"]["scores"]) == ["testdev_balanced", "val_balanced"]
     assert "Toy data" in (tmp_path / "chart.svg").read_text()
 
 
@@ -164,8 +255,8 @@ def test_predictions_that_do_not_earn_the_recorded_score_are_refused(copied):
 
 
 def test_a_bad_file_stops_the_study(copied):
-    shutil.rmtree(copied.out / "ground-truth-mac-seed0")
-    shutil.rmtree(copied.out / "ground-truth-msca-seed0")
+    for run in copied.out.glob("ground-truth-*"):
+        shutil.rmtree(run)
     (copied.data / "sceneGraphs/val_sceneGraphs.json").write_text('{"1": {')
 
     with pytest.raises(DataError, match="val_sceneGraphs"):
@@ -192,6 +283,9 @@ def test_a_folder_in_use_or_of_something_else_is_refused(done, tmp_path):
         ("--thresholds 2 --reasoners graph", 1, "needs mac or msca"),
         ("--regions gqa", 1, "no object features"),
         ("--val nowhere", 1, "nowhere"),
+        ("--val nowhere --generated-questions 2", 1, "nowhere"),
+        ("--scene-graphs nowhere.json", 1, "nowhere.json"),
+        ("--config paper", 1, "there is no setting knowledge"),
         ("--report-only", 1, "there is no study"),
         ("", 2, "torchrun"),
     ],
@@ -207,26 +301,81 @@ def test_mistakes_are_refused_before_a_folder_is_made(
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.browser
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_report_stands_alone_in_a_browser_and_keeps_text_as_text(done):
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
+
+# The texts that leave the window, their card, their cell or their chart, or lie on other text.
+CUT_OFF = """() => {
+  document.querySelectorAll("details").forEach((each) => { each.open = true; });
+  const root = document.body ?? document.documentElement, found = [], drawn = [];
+  const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), range = new Range();
+  while (walker.nextNode()) {
+    const node = walker.currentNode, owner = node.parentElement;
+    if (!node.data.trim() || owner.closest("style, title, thead")) continue;
+    range.selectNode(node);
+    const box = range.getBoundingClientRect();
+    const outside = (around) => {
+      const { left, right, top, bottom } = around.getBoundingClientRect();
+      return box.left < left - 1 || box.right > right + 1
+        || box.top < top - 1 || box.bottom > bottom + 1;
+    };
+    const frames = ["td, th", "svg", ".card"].map((name) => owner.closest(name)).filter(Boolean);
+    const covers = (other) => box.left < other.right && other.left < box.right
+      && box.top + 2 < other.bottom && other.top + 2 < box.bottom;
+    const inChart = owner.closest("svg");
+    if (box.height < 12 || box.right > innerWidth || frames.some(outside)
+      || (inChart && drawn.some(covers))) found.push(node.data);
+    if (inChart) drawn.push(box);
+  }
+  return found;
+}"""
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("width", [390, 700, 1280])
+def test_the_report_shows_every_score_whole(done, browser, width):
+    study, rows = found(done.out)
+    with browser.new_page(viewport={"width": width, "height": 800}) as page:
+        page.goto((done.out / "report.html").as_uri())
+
+        assert page.evaluate(CUT_OFF) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        text = page.inner_text("main")
+        for score in (score for row in rows.values() for score in row["scores"].values()):
+            assert f"{score['accuracy']:.2f}" in text
+        gaps = [g for g in study["gaps"]["knowledge"] if g["first"]["reasoner"] != "executor"]
+        values = page.locator(".gaps text[text-anchor=end]").all_text_contents()
+        assert values == [f"{gap['difference']:+.1f}" for gap in gaps + study["gaps"]["reasoner"]]
+
+
+@pytest.mark.browser
+def test_the_chart_stands_alone(done, browser):
+    with browser.new_page() as page:
+        page.goto((done.out / "chart.svg").as_uri())
+
+        assert page.evaluate(CUT_OFF) == []
+        assert "<b>&data; preset small" in page.locator("text.quiet").first.text_content()
+
+
+@pytest.mark.browser
+def test_the_report_needs_no_other_file_and_keeps_text_as_text(done, browser):
     address, requests, inks = (done.out / "report.html").as_uri(), [], set()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 400, "height": 800})
+    with browser.new_page() as page:
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
             inks.add(page.evaluate("getComputedStyle(document.body).color"))
+            inks.add(page.evaluate("getComputedStyle(document.querySelector('svg .quiet')).fill"))
 
-        assert (requests, len(inks)) == ([address], 2)
+        assert (requests, len(inks)) == ([address], 4)
         assert page.locator("script, img").count() == 0
-        assert MARKUP in page.inner_text("#types")
-        assert "<b>&data" in page.inner_text("#scores caption")
+        assert MARKUP in page.text_content("#types")
+        assert "<b>&data" in page.inner_text("main > p >> nth=0")
         assert "81.14" in page.inner_text("#paper")
         assert page.locator("#sweep circle").count() == 2
-        assert page.locator(".gaps rect.knowledge, .gaps rect.reasoner").count() == 4
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -1,6 +1,7 @@
 """Cells trained at once, in worker processes."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,9 +16,10 @@ from gqa_challenge import Run, RunError, Study, run_study
 
 @pytest.fixture
 def study(world, cache, tmp_path):
-    return Study(
-        data=world, cache=cache, out=tmp_path / "out", device="cpu", epochs=1, reasoners=("mac",)
-    )
+    """Three runs, on data with nothing to detect in."""
+    unseen = shutil.ignore_patterns("objects", "images")
+    data, out = shutil.copytree(world, tmp_path / "data", ignore=unseen), tmp_path / "out"
+    return Study(data=data, cache=cache, out=out, device="cpu", epochs=1, reasoners=("mac",))
 
 
 @pytest.fixture
@@ -36,8 +38,9 @@ def endless(study, tmp_path):
         "import sys\nfrom gqa_challenge.cli import main\nmain(['study', *sys.argv[1:]])"
     )
     places = "--data", study.data, "--cache", study.cache, "--out", study.out
+    flags = "--reasoners", "mac", "--device", "cpu", "--epochs", "9999", "--jobs", "2"
     with subprocess.Popen(
-        [sys.executable, script, *places, "--device", "cpu", "--epochs", "9999", "--jobs", "2"],
+        [sys.executable, script, *places, *flags],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -67,7 +70,7 @@ def test_jobs_train_the_same_models_as_one_process(study, tmp_path):
     alone = run_study(replace(study, jobs=1, out=tmp_path / "alone"))
 
     cells = [path.name for path in alone.glob("*-seed0")]
-    assert len(cells) == 5
+    assert len(cells) == 3
     for name in cells:
         ours, theirs = (Run.load(out / name).model.state_dict() for out in (together, alone))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

@@ -136,8 +136,8 @@ class Submit(Experiment, _Setting):
 class _Grid(Common):
     seeds: tuple[Seed, ...] = (0,)
     """Every setting is trained once with each."""
-    reasoners: tuple[str, ...] = ("mac", "msca")
-    """Add graph to compare it with late-fusion MAC."""
+    reasoners: tuple[str, ...] = ("mac", "msca", "graph")
+    """Each is compared with a MAC that has the same inputs and steps."""
     thresholds: Annotated[tuple[NonNegative, ...], _NONE] = ()
     """Also train statistical knowledge at each of these thresholds."""
     jobs: Annotated[Size | None, default("2 on a CPU, 1 on a GPU")] = None

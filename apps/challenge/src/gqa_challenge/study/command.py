@@ -1,6 +1,7 @@
 """`gqa study`: checks every run, trains those that are missing, and reports."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,22 +12,26 @@ from gqa_engine import get_world_size
 from gqa_toy import is_toy
 
 from gqa_challenge.commands.submit import submit
-from gqa_challenge.config.flags import Study
+from gqa_challenge.config.flags import Study, Submit
 from gqa_challenge.config.options import checked, flatten
-from gqa_challenge.config.recipe import Preset
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.images import open_data
 from gqa_challenge.data.questions import TESTDEV, question_table
 from gqa_challenge.errors import RunError
 from gqa_challenge.run.job import Job, choose_hardware, default_folder, usual_preset
 from gqa_challenge.run.manifest import MANIFEST, exclusive, stored_run
+from gqa_challenge.run.plan import Plan
 from gqa_challenge.study import grid
-from gqa_challenge.study.claim import find_gaps, judge
-from gqa_challenge.study.evaluator import ResultCollector, SplitEvaluator
+from gqa_challenge.study.claim import judge
+from gqa_challenge.study.collector import ResultCollector
+from gqa_challenge.study.controls import control_flags, find_control
+from gqa_challenge.study.evaluator import SplitEvaluator
+from gqa_challenge.study.gaps import find_gaps
 from gqa_challenge.study.grid import Setting
 from gqa_challenge.study.parallel import train_in_parallel
 from gqa_challenge.study.report import require_own_folder, summary, write_report
 from gqa_challenge.study.results import Row, StudyResults
+from gqa_challenge.study.stored import split_table
 
 logger = logging.getLogger(__name__)
 
@@ -54,48 +59,83 @@ def _study(flags: Study, out: Path) -> StudyResults:
     if flags.report_only and not out.is_dir():
         raise RunError(f"there is no study in {out}; repeat its flags, or give its folder as --out")
     require_own_folder(out, flags.overwrite)
-    data = open_data(flags.data, cache)
-    preset = flags.preset or _earlier_preset(out) or usual_preset(data, hardware)
-    flags, no_testdev = replace(flags, preset=preset), _no_testdev(flags, data, cache)
-    splits = list(dict.fromkeys([flags.val] if no_testdev else [flags.val, TESTDEV]))
+    data, earlier = open_data(flags.data, cache), _earlier_plans(out)
+    data.question_files(flags.val)  # a study is never scored on generated questions
+    usual = min((plan.preset for plan in earlier), default=usual_preset(data, hardware))
+    flags = replace(flags, preset=flags.preset or usual)
+    no_testdev = _no_testdev(flags, data, cache)
+    splits = dict.fromkeys([flags.val] if no_testdev else [TESTDEV, flags.val])
 
-    def job(setting: Setting, seed: int) -> Job:
-        own = grid.run_flags(setting, seed, flags, data, out, testdev=not no_testdev)
-        return _examined(Job.of(own, None, out / setting.folder(seed), hardware), flags)
+    def own_flags(setting: Setting, seed: int) -> Submit:
+        return grid.run_flags(setting, seed, flags, data, out, testdev=not no_testdev)
+
+    def job(own: Submit) -> Job:
+        assert own.out is not None
+        return _examined(Job.of(own, None, own.out, hardware), flags)
 
     # Every run is planned first, so that a mistake is refused before hours go into one.
-    possible = [setting for setting in settings if not grid.missing_data(setting, flags, data)]
-    jobs = {setting: [job(setting, seed) for seed in flags.seeds] for setting in possible}
+    missing = {setting: grid.missing_data(setting, flags, data) for setting in settings}
+    jobs = {
+        s: [job(own_flags(s, seed)) for seed in flags.seeds] for s in settings if not missing[s]
+    }
+    controls = {setting: find_control(setting, jobs) for setting in jobs}
+    for setting, control in controls.items():
+        if control and control not in jobs:
+            jobs[control] = [
+                job(control_flags(own_flags(control, other.plan.seed), other))
+                for other in jobs[setting]
+            ]
+            settings.insert(settings.index(setting) + 1, control)
+    first_seed = [own[0] for own in jobs.values()]
+    evaluators = {s: SplitEvaluator.of(data, s, _trial_ids(s, first_seed)) for s in splits}
+    collector = ResultCollector(evaluators, flags.val)
+    if no_testdev:
+        collector.notes.append(f"Nothing is scored on {TESTDEV}: {no_testdev}.")
+    if others := sorted({plan.reasoner for plan in earlier} - set(flags.reasoners)):
+        collector.notes.append(
+            f"The folder also holds runs of {' and '.join(others)}. They do not count here, "
+            "because --reasoners leaves them out."
+        )
     with exclusive(out):
-        collector = ResultCollector([SplitEvaluator.of(data, split) for split in splits])
-        if no_testdev:
-            collector.notes.append(f"Nothing is scored on {TESTDEV}: {no_testdev}.")
         if not flags.report_only:
             spare = not hardware.is_cuda and torch.get_num_threads() > 1
             _train(jobs, flags, flags.jobs or (2 if spare else 1))
-        rows = [
-            collector.row(setting, jobs[setting])
-            if setting in jobs
-            else Row(setting, "unavailable", grid.missing_data(setting, flags, data))
-            for setting in settings
-        ]
-        gaps, toy = find_gaps(collector.answers, collector.gap), is_toy(data.root)
-        given = "epochs", "batch_size", "learning_rate", "model", "optimizer", "rows", "detection"
+        rows = []
+        for setting in settings:
+            if setting in jobs:
+                rows += collector.trained_rows(setting, jobs[setting], controls.get(setting))
+            else:
+                rows.append(Row(setting, "unavailable", missing[setting]))
+        rows.sort(key=lambda row: list(grid.TITLES).index(row.setting.knowledge))
+        finished = {s: own for s, own in jobs.items() if s in collector.answers}
+        executor, toy = collector.executor_rows(finished), is_toy(data.root)
+        gaps = find_gaps([*rows, *executor], collector.gap)
+        given = "epochs", "batch_size", "learning_rate", "limit"
+        groups = "model", "optimizer", "rows", "detection"
         results = StudyResults(
             data=data.root.resolve().name if flags.data else "toy",
             toy=toy,
-            preset=preset,
-            overrides=dict(flatten({name: getattr(flags, name) for name in given})),
+            preset=flags.preset or usual,
+            overrides=dict(flatten({name: getattr(flags, name) for name in (*given, *groups)})),
             train=flags.train,
-            splits=splits,
+            val=flags.val,
+            splits={split: len(evaluator.questions) for split, evaluator in evaluators.items()},
             seeds=flags.seeds,
             rows=rows,
+            executor=executor,
             gaps=gaps,
-            verdict=judge(collector.answers, gaps, toy),
+            noise=[],
+            verdict=judge(rows, gaps, toy),
             notes=collector.notes,
         )
         write_report(results, out)
     return results
+
+
+def _trial_ids(split: str, jobs: Iterable[Job]) -> set[str] | None:
+    """With --limit, the questions of this split that the runs answer."""
+    trials = (job for job in jobs if job.plan.limit and split in (job.plan.val, job.plan.test))
+    return next((set(split_table(job, split).ids()) for job in trials), None)
 
 
 def _examined(job: Job, flags: Study) -> Job:
@@ -115,9 +155,9 @@ def _examined(job: Job, flags: Study) -> Job:
     )
 
 
-def _earlier_preset(out: Path) -> Preset | None:
+def _earlier_plans(out: Path) -> list[Plan]:
     runs = (stored_run(path.parent) for path in sorted(out.glob(f"*-seed*/{MANIFEST}")))
-    return min((run.plan.preset for run in runs if run), default=None)
+    return [run.plan for run in runs if run]
 
 
 def _no_testdev(flags: Study, data: DataFolder, cache: Cache) -> str | None:
@@ -133,7 +173,9 @@ def _no_testdev(flags: Study, data: DataFolder, cache: Cache) -> str | None:
 def _train(rows: dict[Setting, list[Job]], flags: Study, workers: int) -> None:
     """Seed by seed, so that an interrupted study has a whole table as early as it can. Within a
     seed the slow runs go first, so that the workers end together."""
-    order = sorted(rows, key=lambda row: (row.knowledge in grid.BASELINES, row.reasoner == "mac"))
+    order = sorted(
+        rows, key=lambda row: (row.knowledge in grid.BASELINES, row.reasoner == grid.MAC)
+    )
     jobs = [job for seed in zip(*map(rows.__getitem__, order), strict=True) for job in seed]
     missing = [job for job in jobs if not job.complete]
     logger.info(

@@ -4,51 +4,50 @@ Each question is asked once a seed, about the same image. The evaluator resample
 image takes every seed's answers with it, and the interval is that of the mean over seeds.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from gqa_data import DataFolder, Question, read_predictions, read_questions
 from gqa_eval import Comparison, compare, score
+from gqa_programs import Program, ProgramError, program_of
 from msgspec.structs import replace
 
-from gqa_challenge.data.knowledge import describe
 from gqa_challenge.errors import RunError
-from gqa_challenge.run.job import Job
-from gqa_challenge.run.manifest import SUBMISSION_FILE, VAL_PREDICTIONS, stored_run
-from gqa_challenge.study.ablation import mean_ablation, measure_ablation, stored_ablation
-from gqa_challenge.study.grid import BASELINES, Setting, missing_software
-from gqa_challenge.study.results import BranchAblation, Gap, Row, Score, TypeAccuracy
+from gqa_challenge.study.results import Score, TypeAccuracy
 
-Answers = list[str]  # one for each question of a split
+Answers = Mapping[str, str]  # by question id, for all of a split's questions or for some
 
 
 class SplitEvaluator:
     """The balanced questions of one split, which are those that accuracy counts."""
 
-    def __init__(self, split: str, questions: Sequence[Question]) -> None:
-        self.split, self.questions = split, questions
+    def __init__(self, split: str) -> None:
+        self.split = split
+        self.questions: dict[str, Question] = {}
+        self.programs: dict[str, Program] = {}  # of the questions that have a readable one
 
     @classmethod
-    def of(cls, data: DataFolder, split: str) -> Self:
-        slim = [
-            Question(
-                id=q.id, image_id=q.image_id, question=q.question, answer=q.answer, types=q.types
-            )
-            for q in read_questions(data.question_files(split))
-            if q.is_balanced
-        ]
-        return cls(split, slim)
+    def of(cls, data: DataFolder, split: str, ids: Collection[str] | None = None) -> Self:
+        """`ids` are the questions of a trial."""
+        evaluator = cls(split)
+        for q in read_questions(data.question_files(split)):
+            if q.is_balanced and (ids is None or q.id in ids):
+                evaluator.questions[q.id] = Question(q.id, q.image_id, "", q.answer, types=q.types)
+                with suppress(ProgramError):
+                    evaluator.programs[q.id] = program_of(q)
+        return evaluator
 
-    def pick(self, predictions: Mapping[str, str]) -> Answers:
-        return [predictions[question.id] for question in self.questions]
+    @property
+    def images(self) -> set[str]:
+        return {question.image_id for question in self.questions.values()}
 
     def read(self, path: Path, recorded: float) -> Answers:
         """A run's answers, which must earn here the accuracy that the run recorded."""
         predictions = read_predictions(path)
-        if all(question.id in predictions for question in self.questions):
-            answers = self.pick(predictions)
+        if self.questions.keys() <= predictions.keys():
+            answers = {key: predictions[key] for key in self.questions}
             if abs(self.accuracy(answers) - recorded) < 1e-6:
                 return answers
         raise RunError(
@@ -56,15 +55,18 @@ class SplitEvaluator:
             "give the data that it was made from, or delete that run"
         )
 
-    def accuracy_of(self, predictions: Mapping[str, str]) -> float:
-        return self.accuracy(self.pick(predictions))
+    def about(self, images: Collection[str], answers: Answers) -> Answers:
+        """The answers to this split's questions about these images."""
+        asked = self.questions.items()
+        return {key: answers[key] for key, q in asked if q.image_id in images and key in answers}
 
     def accuracy(self, answers: Answers) -> float:
-        right = sum(q.answer == given for q, given in zip(self.questions, answers, strict=True))
-        return 100 * right / len(answers)
+        right = [q.answer == answers[key] for key, q in self.questions.items() if key in answers]
+        return 100 * sum(right) / len(right)
 
     def score(self, seeds: Sequence[Answers]) -> Score:
-        scores, times = score(self._asked(len(seeds)), _pooled(seeds)), len(seeds)
+        ids, times = list(seeds[0]), len(seeds)
+        scores = score(self._asked(ids, times), _pooled(seeds, ids))
         types = {
             kind: {
                 name: TypeAccuracy(part.accuracy, part.count // times)
@@ -77,69 +79,23 @@ class SplitEvaluator:
             accuracy=scores.accuracy,
             interval=scores.intervals["accuracy"],
             by_seed=[self.accuracy(answers) for answers in seeds],
-            questions=len(self.questions),
+            questions=len(ids),
             images=scores.images,
             types=types,
         )
 
-    def compare(self, first: Sequence[Answers], second: Sequence[Answers]) -> Comparison:
-        return compare(self._asked(len(first)), _pooled(first), _pooled(second))
+    def compare(self, first: Sequence[Answers], second: Sequence[Answers]) -> Comparison | None:
+        """On the questions that both answered. It counts each of them once a seed."""
+        if not (ids := [key for key in first[0] if key in second[0]]):
+            return None
+        untyped = (replace(question, types=None) for question in self._asked(ids, len(first)))
+        return compare(untyped, _pooled(first, ids), _pooled(second, ids))
 
-    def _asked(self, times: int) -> Iterator[Question]:
-        repeated = (question for _ in range(times) for question in self.questions)
+    def _asked(self, ids: Sequence[str], times: int) -> Iterator[Question]:
+        repeated = (self.questions[key] for _ in range(times) for key in ids)
         return (replace(question, id=str(place)) for place, question in enumerate(repeated))
 
 
-@dataclass
-class ResultCollector:
-    """Reads a study's runs, and turns them into rows and gaps."""
-
-    splits: list[SplitEvaluator]  # the val split first
-    answers: dict[Setting, list[Answers]] = field(default_factory=dict)  # of finished rows, on val
-    notes: list[str] = field(default_factory=list)
-
-    def row(self, setting: Setting, jobs: list[Job]) -> Row:
-        """A row is scored once all of its seeds are finished, so rows stay comparable."""
-        inputs, names = describe(jobs[0].plan.input), [job.out.name for job in jobs]
-        stored = {job.out: stored_run(job.out) for job in jobs}
-        results = {out: run.results for out, run in stored.items() if run and run.finished}
-        if waiting := [out.name for out in stored if out not in results]:
-            if reason := missing_software(jobs[0]):
-                return Row(setting, "unavailable", reason, inputs, names)
-            return Row(setting, "unfinished", f"waiting for {', '.join(waiting)}", inputs, names)
-        scores, unscored = {}, {}
-        for evaluator in self.splits:
-            split, is_val = evaluator.split, evaluator is self.splits[0]
-            if any(split not in recorded for recorded in results.values()):
-                bare = jobs[0].plan.test != split
-                unscored[split] = "no scene graphs" if bare else "not predicted"
-                continue
-            file = VAL_PREDICTIONS if is_val else SUBMISSION_FILE
-            seeds = [
-                evaluator.read(path / file, kept[split].accuracy) for path, kept in results.items()
-            ]
-            scores[split] = evaluator.score(seeds)
-            if is_val:
-                self.answers[setting] = seeds
-        return Row(setting, "finished", None, inputs, names, scores, unscored, self._ablate(jobs))
-
-    def gap(self, first: Setting, second: Setting) -> Gap:
-        paired = self.splits[0].compare(self.answers[first], self.answers[second])
-        return Gap(first, second, paired.difference, paired.interval)
-
-    def _ablate(self, jobs: list[Job]) -> BranchAblation | None:
-        if jobs[0].plan.input.knowledge in BASELINES:
-            return None
-        seeds = []
-        for job in jobs:
-            kept = stored_ablation(job.out)
-            if kept is None and (reason := missing_software(job)):
-                self.notes.append(f"The branches of {job.out.name} are unmeasured: {reason}")
-                return None
-            seeds.append(kept or measure_ablation(job, self.splits[0].accuracy_of))
-        return mean_ablation(seeds)
-
-
-def _pooled(seeds: Sequence[Answers]) -> dict[str, str]:
-    answers = (answer for seed in seeds for answer in seed)
+def _pooled(seeds: Sequence[Answers], ids: Sequence[str]) -> dict[str, str]:
+    answers = (seed[key] for seed in seeds for key in ids)
     return {str(place): answer for place, answer in enumerate(answers)}

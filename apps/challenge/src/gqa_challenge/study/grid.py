@@ -14,16 +14,21 @@ from gqa_challenge.errors import RunError
 from gqa_challenge.run.job import Job
 from gqa_challenge.run.plan import choose_detector, find_reasoner, unused_options
 
-# The rows of the paper's Table 1, and the baselines beside them.
-PAPER_SOURCES = ("detected", "statistical", "ground-truth")
 BASELINES = ("none", "regions")
-TITLES = {
+TITLES = {  # in the table's order
     "none": "Blind",
     "regions": "Regions only",
     "detected": "Detected",
+    "simulated": "Simulated",  # a detected run, on the val images that have no photo
+    "external": "External",
     "statistical": "Statistical",
     "ground-truth": "Ground truth",
 }
+MAC, EXECUTOR = "mac", "executor"
+
+
+def title(reasoner: str) -> str:
+    return "Executor" if reasoner == EXECUTOR else find_reasoner(reasoner).title or reasoner
 
 
 @dataclass(frozen=True)
@@ -33,17 +38,27 @@ class Setting:
     knowledge: str
     reasoner: str
     threshold: float | None = None  # set in the sweep alone
+    matched_to: str | None = None  # a control: MAC with this reasoner's inputs and steps
 
     def folder(self, seed: int) -> str:
         swept = "" if self.threshold is None else f"-threshold{self.threshold}".removesuffix(".0")
-        return f"{self.knowledge}-{self.reasoner}{swept}-seed{seed}"
+        matched = f"-like-{self.matched_to}" if self.matched_to else ""
+        return f"{self.knowledge}-{self.reasoner}{matched}{swept}-seed{seed}"
+
+    @property
+    def model(self) -> str:
+        if self.reasoner == EXECUTOR:
+            return "Executor of true programs"
+        swept = "" if self.threshold is None else f", threshold {self.threshold:g}"
+        matched = f" matched to {title(self.matched_to)}" if self.matched_to else ""
+        return f"{title(self.reasoner)}{matched}{swept}"
 
     def __str__(self) -> str:
-        swept = "" if self.threshold is None else f", threshold {self.threshold:g}"
-        return f"{TITLES[self.knowledge]}, {find_reasoner(self.reasoner).title}{swept}"
+        return f"{TITLES[self.knowledge]}, {self.model}"
 
 
 def settings(flags: Study) -> list[Setting]:
+    """The rows that the flags ask for. Their controls are added once they are planned."""
     for name in ("seeds", "reasoners", "thresholds"):
         values = getattr(flags, name)
         if not values and name != "thresholds":
@@ -53,9 +68,10 @@ def settings(flags: Study) -> list[Setting]:
     late_fusion = [name for name in flags.reasoners if not find_reasoner(name).whole_graph]
     if flags.thresholds and not late_fusion:
         raise RunError("--thresholds needs mac or msca among --reasoners")
+    external = ["external"] if flags.scene_graphs else []
     table = [
         Setting(knowledge, reasoner)
-        for knowledge in (*BASELINES, *PAPER_SOURCES)
+        for knowledge in (*BASELINES, "detected", *external, "statistical", "ground-truth")
         for reasoner in (flags.reasoners if KNOWLEDGE[knowledge].has_graphs else late_fusion)
     ]
     thresholds = sorted(set(flags.thresholds) - {flags.threshold})
@@ -64,18 +80,23 @@ def settings(flags: Study) -> list[Setting]:
 
 def missing_data(setting: Setting, flags: Study, data: DataFolder) -> str | None:
     """Why the data cannot fill a row. What a flag asks for by name is left to be an error."""
-    source, config = KNOWLEDGE[setting.knowledge], InputConfig(setting.knowledge, "off")
-    for split in (*flags.train, flags.val) if source.has_graphs else ():
-        if missing := source.missing(config, data, split):
+    source, train = KNOWLEDGE[setting.knowledge], flags.train or Submit().train
+    if "scene_graphs" in source.flags:
+        return None
+    for split in (*train, flags.val) if source.has_graphs else ():
+        if missing := source.missing(InputConfig(setting.knowledge, "off"), data, split):
             return f"the data has no {missing}"
+    real = flags.train and data.has_split(train[0])
+    if "threshold" in source.flags and flags.generated_questions and not real:
+        return "it needs real training questions"
     if source.regions == "required" and flags.regions == "off":
-        return "--regions off leaves it nothing to see"
+        return "--regions off leaves it no input"
     if source.regions == "required" and not (flags.regions or data.has_features):
         return "the data has no object features"
     named = flags.detector or flags.detectors
     if source.uses_detector and not (named or data.has_features or data.has_photos):
         return "the data has neither object features nor photos to detect in"
-    if source.uses_vocabulary and not any(map(data.scene_graphs_file, flags.train)):
+    if source.uses_vocabulary and not any(map(data.scene_graphs_file, train)):
         return None if source.uses_detector and flags.detectors else "the data has no scene graphs"
     return None
 
@@ -95,7 +116,8 @@ def run_flags(
 ) -> Submit:
     """Each of the study's flags goes only to the runs that it applies to."""
     source, spec, unset = KNOWLEDGE[setting.knowledge], find_reasoner(setting.reasoner), Submit()
-    if source.has_graphs and source.missing(InputConfig(setting.knowledge, "off"), data, TESTDEV):
+    config = InputConfig(setting.knowledge, "off", scene_graphs=tuple(map(str, flags.scene_graphs)))
+    if testdev and source.has_graphs and source.missing(config, data, TESTDEV):
         testdev = False
     run = replace(
         Submit(**{field.name: getattr(flags, field.name) for field in fields(Experiment)}),
@@ -107,6 +129,8 @@ def run_flags(
     )
     if "threshold" not in source.flags or setting.threshold is not None:
         run = replace(run, threshold=setting.threshold)
+    if "threshold" in source.flags:  # a generated question's words would be counted as knowledge
+        run = replace(run, generated_questions=0)
     if "scene_graphs" not in source.flags:
         run = replace(run, scene_graphs=())
     if source.regions == "never" or spec.whole_graph:
