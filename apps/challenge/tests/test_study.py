@@ -110,10 +110,11 @@ def test_a_control_is_mac_with_the_other_reasoners_inputs_and_steps(done, reason
     def conditions(run):
         recipe, curves = run.plan.recipe, (run.folder / "curves.jsonl").read_text().splitlines()
         steps = json.loads(curves[-1])["step"]
-        return recipe.rows.relations, recipe.rows.distinct, recipe.boxes, steps
+        return replace(recipe.rows, probabilities=False), recipe.boxes, steps
 
     assert conditions(control) == conditions(other) != conditions(mac)
     assert (control.plan.reasoner, control.plan.recipe.dim) == ("mac", mac.plan.recipe.dim)
+    assert not control.plan.recipe.rows.probabilities
     assert row["budget"]["steps"] == conditions(other)[-1]
     assert row["budget"]["parameters"] == sum(p.numel() for p in control.model.parameters())
     pairs = [(gap["first"], gap["second"]) for gap in study["gaps"]["reasoner"]]
@@ -377,5 +378,6 @@ def test_the_report_needs_no_other_file_and_keeps_text_as_text(done, browser):
         assert page.locator("script, img").count() == 0
         assert MARKUP in page.text_content("#types")
         assert "<b>&data" in page.inner_text("main > p >> nth=0")
+        assert "Graph also reads a detector's probabilities" in page.inner_text("#gaps")
         assert "81.14" in page.inner_text("#paper")
         assert page.locator("#sweep circle").count() == 2

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gqa_knowledge import RowLimits
+
 from gqa_challenge.config.flags import Submit
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.engine.trainer import Schedule
@@ -42,7 +44,9 @@ def find_control(setting: Setting, jobs: Mapping[Setting, Sequence[Job]]) -> Set
 
     def conditions(job: Job) -> object:
         schedule = Schedule(job.plan.recipe, len(job.tables[0]), job.plan.seed)
-        return inputs_of(job.plan), schedule.epochs, schedule.steps
+        inputs = inputs_of(job.plan)
+        rows = inputs.rows and _best_labels(inputs.rows)
+        return replace(inputs, rows=rows), schedule.epochs, schedule.steps
 
     mac = Setting(setting.knowledge, MAC)
     if setting.reasoner == MAC or setting.knowledge in BASELINES or mac not in jobs:
@@ -63,9 +67,14 @@ def control_flags(mac: Submit, other: Job) -> Submit:
         detectors=other.flags.detectors,
         detection=other.flags.detection,
         boxes=recipe.boxes,
-        rows=recipe.rows,
+        rows=_best_labels(recipe.rows),
         model=replace(mac.model, streams=recipe.streams),
         epochs=recipe.epochs,
         batch_size=recipe.batch_size,
         optimizer=replace(mac.optimizer, min_steps=recipe.min_steps),
     )
+
+
+def _best_labels(rows: RowLimits) -> RowLimits:
+    """MAC reads no probabilities, so it would take an unlikely label for a fact."""
+    return replace(rows, probabilities=False)
