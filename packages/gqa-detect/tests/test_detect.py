@@ -133,7 +133,7 @@ def test_bad_features_are_refused(detectors, tmp_path, features, asked, message)
 
 
 def test_region_detectors_refuse_a_photo(detectors):
-    with pytest.raises(DetectError, match="source detectron2"):
+    with pytest.raises(DetectError, match="source pretrained or detectron2"):
         detectors.detect_photo(np.zeros((8, 8, 3), np.uint8))
 
 

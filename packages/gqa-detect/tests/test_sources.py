@@ -13,8 +13,8 @@ from gqa_detect import SOURCES, DetectError, Detection, Detectors, Source, score
 
 # A layer imports only those before it.
 LAYERS = (
-    "errors", "config", "data", "visualize", "modeling", "evaluation", "engine", "photos",
-    "sources", "detectors", "__init__", "cli", "__main__",
+    "errors", "config", "data", "visualize", "simulation", "modeling", "evaluation", "engine",
+    "photos", "pretrained", "sources", "detectors", "__init__", "cli", "__main__",
 )  # fmt: skip
 
 

@@ -6,10 +6,13 @@ The settings are imported at once, and the rest on first use, so that `--help` n
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gqa_detect.config import DetectorSettings, PhotoSettings, detector_preset
+from gqa_detect.config import DetectorSettings, PhotoSettings, PretrainedSettings, detector_preset
 from gqa_detect.errors import DetectError
 
-_LAZY = "data.labels data.feature_statistics visualize evaluation.evaluator photos detectors"
+_LAZY = (
+    "data.labels data.feature_statistics visualize evaluation.evaluator simulation.error_model "
+    "photos pretrained.text detectors"
+)
 
 if TYPE_CHECKING:
     from gqa_detect.data.feature_statistics import FeatureStatistics
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
     from gqa_detect.engine.train import TrainingJob
     from gqa_detect.evaluation.evaluator import DetectionScores, score_scene_graphs
     from gqa_detect.photos import require_detectron2
+    from gqa_detect.pretrained.text import text_vectors
+    from gqa_detect.simulation.error_model import ErrorModel
     from gqa_detect.sources import SOURCES
     from gqa_detect.sources.base import Detection, Estimate, Source, Stored
     from gqa_detect.visualize import draw_graph
@@ -39,7 +44,8 @@ else:
 
 __all__ = [
     "FORMAT_VERSION", "SOURCES", "DetectError", "Detection", "DetectionScores", "DetectorSettings",
-    "Detectors", "Estimate", "FeatureStatistics", "PhotoSettings", "Source", "Stored",
-    "TrainingJob", "detector_preset", "draw_graph", "estimate_training", "require_detectron2",
-    "score_detectors", "score_scene_graphs", "train_detectors", "training_inputs", "vocabulary_of",
+    "Detectors", "ErrorModel", "Estimate", "FeatureStatistics", "PhotoSettings",
+    "PretrainedSettings", "Source", "Stored", "TrainingJob", "detector_preset", "draw_graph",
+    "estimate_training", "require_detectron2", "score_detectors", "score_scene_graphs",
+    "text_vectors", "train_detectors", "training_inputs", "vocabulary_of",
 ]  # fmt: skip

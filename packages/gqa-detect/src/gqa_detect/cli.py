@@ -4,12 +4,15 @@ import argparse
 import json
 import logging
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 import gqa_data
+import numpy as np
 import tyro
 from gqa_data import DataFolder, SceneGraph, atomic_path, check_outputs, command, read_photo
 from gqa_vocab import Vocabulary
@@ -17,6 +20,7 @@ from tyro.conf import Positional
 
 import gqa_detect
 from gqa_detect.config import DetectorSettings, PresetName, detector_preset
+from gqa_detect.data.boxes import Floats
 from gqa_detect.errors import DetectError
 
 logger = logging.getLogger("gqa_detect")
@@ -34,12 +38,13 @@ class _Runtime:
 class Train(_Runtime):
     """Train object, attribute and relationship detectors on scene graphs."""
 
-    data: Path
-    """A folder in GQA's layout. It is only read."""
+    data: Path | None = None
+    """A folder in GQA's layout. It is only read. Pretrained detectors can do with label lists."""
     out: Path
     """The folder to write."""
-    source: str = "regions"
-    """regions reads GQA's object features, detectron2 reads photos, boxes reads graphs alone."""
+    source: str | None = None
+    """regions reads GQA's object features, pretrained and detectron2 read photos, and boxes reads
+    graphs alone. The default is pretrained for photos without features, and otherwise regions."""
     preset: PresetName = "small"
     """Gives the settings their defaults. Without this flag, a GPU gets paper."""
     splits: tuple[str, ...] = ("train",)
@@ -49,6 +54,8 @@ class Train(_Runtime):
     vocabulary: Path | None = None
     """A saved vocabulary. Without it, the training labels are looked up in WordNet."""
     seed: int = 0
+    cache: Path | None = None
+    """A folder in which pretrained detectors keep text vectors and the photos' features."""
     overwrite: bool = False
     """Train again, and replace the detectors in --out."""
     settings: Annotated[DetectorSettings, tyro.conf.arg(name="")]
@@ -58,23 +65,29 @@ class Train(_Runtime):
 
         if not is_main_process():
             logger.setLevel(logging.WARNING)
-        data, images = DataFolder(self.data), self.images or None
-        weights = Path(self.settings.photos.weights)
-        inputs = [self.vocabulary, weights if weights.is_file() else None, *_of_runs(self.out)]
-        check_outputs([self.out], inputs, overwrite=True)
-        if self.vocabulary is None:
-            vocabulary = gqa_detect.vocabulary_of(data, self.splits, images)
-        else:
-            vocabulary = Vocabulary.load(self.vocabulary)
-        detectors = gqa_detect.train_detectors(
-            data, vocabulary, self.out, source=self.source, settings=self.settings,
-            splits=self.splits, image_ids=images, device=self.device, precision=self.precision,
-            seed=self.seed, overwrite=self.overwrite, distributed=True,
-        )  # fmt: skip
+        own = self.settings.pretrained
+        named = self.settings.photos.weights, own.siglip, own.detr, own.names, own.attributes
+        inputs = [self.vocabulary, *(name for name in named if name and Path(name).exists())]
+        check_outputs([self.out, self.cache], inputs + _of_runs(self.out), overwrite=True)
+        if self.data is None and not (own.names and self.source in (None, "pretrained")):
+            raise DetectError("give --data, or --pretrained.names for pretrained detectors")
+        with TemporaryDirectory() as empty:
+            data, splits = DataFolder(self.data or empty), self.splits if self.data else ()
+            by_photo = not self.data or (data.has_photos and not data.has_features)
+            source, images = self.source or ("pretrained" if by_photo else "regions"), self.images
+            if self.vocabulary:
+                vocabulary = Vocabulary.load(self.vocabulary)
+            else:
+                vocabulary = gqa_detect.vocabulary_of(data, splits, images or None)
+            detectors = gqa_detect.train_detectors(
+                data, vocabulary, self.out, source=source, settings=self.settings, splits=splits,
+                image_ids=images or None, device=self.device, precision=self.precision,
+                seed=self.seed, overwrite=self.overwrite, distributed=True, cache=self.cache,
+            )  # fmt: skip
         destroy_process_group()
         labels = detectors.labels
         logger.info(
-            f"{self.out}: detectors from {self.source}, preset {self.preset}, trained on "
+            f"{self.out}: detectors from {source}, preset {self.preset}, trained on "
             f"{len(detectors.trained_on)} images with {len(labels.names)} names, "
             f"{len(labels.attributes)} attributes and {len(labels.predicates)} predicates"
             + "".join(f"\n{note}" for note in detectors.notes)
@@ -96,12 +109,18 @@ class Predict(_Runtime):
     """Or detect these images of the data folder."""
     photos: tuple[Path, ...] = ()
     """Or detect these files, if the source reads photos. Each one's id is its name less suffix."""
+    boxes: Path | None = None
+    """Graphs in GQA's form. Pretrained detectors describe their boxes, in place of finding any."""
+    cache: Path | None = None
+    """A folder in which pretrained detectors keep the result for each photo of --data."""
     draw: Path | None = None
     """Also draw each graph on its photo, as ID.png in this folder."""
     overwrite: bool = False
     """Replace files that exist. An input is never replaced."""
 
     def run(self) -> None:
+        import gqa_engine as engine
+
         if sum(map(bool, (self.split, self.images, self.photos))) != 1:
             raise DetectError("give exactly one of --split, --images and --photos")
         data = DataFolder(self.data) if self.data else None
@@ -115,17 +134,35 @@ class Predict(_Runtime):
         else:
             raise DetectError("--split and --images need --data")
         pictures = {i: self.draw / f"{i}.png" for i in image_ids} if self.draw else {}
-        inputs = [self.detectors, *self.photos, *(data.inputs() if data else ())]
+        inputs = [self.detectors, self.boxes, *self.photos, *(data.inputs() if data else ())]
+        check_outputs([self.out, self.cache], inputs, overwrite=True)
         # New pictures share one folder, so the first stands for them all.
         first, *others = pictures.values() or [None]
         for picture in (first, *(p for p in others if p and (p.exists() or p == self.out))):
             protected = inputs + _of_runs(self.out) + _of_runs(picture or self.out)
             check_outputs([self.out, picture], protected, overwrite=self.overwrite)
+        boxes = _read_boxes(self.boxes, image_ids) if self.boxes else None
         detectors = gqa_detect.Detectors.load(self.detectors, self.device, self.precision)
+        if (processes := engine.get_world_size()) > 1:
+            if self.photos or not (data and self.cache and detectors.source == "pretrained"):
+                raise DetectError(
+                    "under torchrun, predict needs pretrained detectors, --data and --cache"
+                )
+            # Each process fills the cache with its share, and the main one then reads it all.
+            engine.init_process_group(detectors.model.hardware.device)
+            share = image_ids[engine.get_rank() :: processes]
+            deque(detectors.detect(data, share, cache=self.cache, boxes=boxes), maxlen=0)
+            engine.barrier(long=True)
+            engine.destroy_process_group()
+            if not engine.is_main_process():
+                return
         if data and not self.photos:
-            found = detectors.detect(data, image_ids)
+            found = detectors.detect(data, image_ids, cache=self.cache, boxes=boxes)
         else:
-            found = (detectors.detect_photo(read_photo(p, upright=True)) for p in self.photos)
+            found = (
+                detectors.detect_photo(read_photo(file, upright=True), boxes=(boxes or {}).get(key))
+                for key, file in photos.items()
+            )
 
         def graphs() -> Iterator[tuple[str, SceneGraph]]:
             for image_id, detection in zip(image_ids, found, strict=True):
@@ -151,18 +188,27 @@ class Score(_Runtime):
     split: str = "val"
     images: tuple[str, ...] = ()
     """Score these images of the split alone."""
+    boxes: Path | None = None
+    """Graphs in GQA's form. Pretrained detectors are scored on those images and boxes."""
     json: bool = False
     """Print JSON, and nothing else."""
 
     def run(self) -> None:
         if bool(self.detectors) == bool(self.scene_graphs):
             raise DetectError("give either a folder of detectors or --scene-graphs")
+        if self.boxes and self.scene_graphs:
+            raise DetectError(
+                "--boxes is for detectors; the files of --scene-graphs have their own"
+            )
         if self.json:
             logger.setLevel(logging.WARNING)
         data, split, images = DataFolder(self.data), self.split, self.images or None
         if self.detectors:
             detectors = gqa_detect.Detectors.load(self.detectors, self.device, self.precision)
-            scores = gqa_detect.score_detectors(detectors, data, split, image_ids=images)
+            boxes = _read_boxes(self.boxes, self.images) if self.boxes else None
+            scores = gqa_detect.score_detectors(
+                detectors, data, split, image_ids=images, boxes=boxes
+            )
         else:
             scores = gqa_detect.score_scene_graphs(self.scene_graphs, data, split, image_ids=images)
         print(json.dumps(scores.to_dict(), indent=2) if self.json else scores.table())
@@ -184,9 +230,7 @@ def _parse(arguments: list[str]) -> Train | Predict | Score:
         from gqa_engine import Hardware
 
         preset = "paper" if Hardware.choose(known.device).is_cuda else "small"
-    train = Train(
-        data=tyro.MISSING, out=tyro.MISSING, preset=preset, settings=detector_preset(preset)
-    )
+    train = Train(out=tyro.MISSING, preset=preset, settings=detector_preset(preset))
     commands: Any = Annotated[Train, tyro.conf.subcommand("train", default=train)] | Predict | Score
     parsed: Train | Predict | Score = tyro.cli(
         commands, prog="gqa-detect", description="Detectors of scene graphs.", args=arguments
@@ -197,6 +241,16 @@ def _parse(arguments: list[str]) -> Train | Predict | Score:
 def _of_runs(output: Path) -> list[Path]:
     """The detectors of any `gqa submit` run that `output` lies in. Its answers depend on them."""
     return [run / "detectors" for run in output.resolve().parents if (run / "run.json").is_file()]
+
+
+def _read_boxes(file: Path, needed: Sequence[str]) -> dict[str, Floats]:
+    boxes = {
+        image_id: np.array([t.xyxy for t in graph.objects.values()], np.float32).reshape(-1, 4)
+        for image_id, graph in gqa_data.iter_scene_graphs(file)
+    }
+    if missing := set(needed) - boxes.keys():
+        raise DetectError(f"{file} has no graph, and so no boxes, for the image {min(missing)}")
+    return boxes
 
 
 def _images_of(data: DataFolder, split: str) -> list[str]:

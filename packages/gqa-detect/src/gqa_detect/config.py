@@ -77,6 +77,32 @@ class PhotoSettings:
 
 
 @dataclass(frozen=True)
+class PretrainedSettings:
+    """The frozen public models, and the heads over them. No other source reads these."""
+
+    siglip: str = "google/siglip2-base-patch16-384"
+    """A SigLIP model of fixed resolution: its name on the Hugging Face Hub, or a folder."""
+    detr: str = "facebook/detr-resnet-50"
+    """A DETR model for object detection: its name on the Hugging Face Hub, or a folder."""
+    detr_side: int = 512
+    """DETR reads a photo at the area of a square of this side."""
+    names: str | None = None
+    """A text file of object names, one a line, to add to those of the graphs."""
+    attributes: str | None = None
+    """A text file of attributes, one a line, to add to those of the graphs."""
+    max_photos: int = 1000
+    """The heads are fitted on at most this many annotated photos. With 0, on none."""
+    box_epochs: int = 10
+    """Passes of the box head over those photos."""
+    top_names: int = 10
+    """Names that an object keeps in `name_probs`."""
+
+    def __post_init__(self) -> None:
+        _check_signs(self, ("max_photos",))
+        _check(self, "detr_side", "at least 64", lambda side: side >= 64)
+
+
+@dataclass(frozen=True)
 class DetectorSettings:
     """How the heads are built and trained, and what a predicted graph keeps."""
 
@@ -118,6 +144,8 @@ class DetectorSettings:
     """Left and right triples kept for an image."""
     photos: PhotoSettings = field(default_factory=PhotoSettings)
     """Detectron2's Faster R-CNN, which no other source reads."""
+    pretrained: PretrainedSettings = field(default_factory=PretrainedSettings)
+    """The frozen public models, which no other source reads."""
 
     def __post_init__(self) -> None:
         limits = ("max_attributes", "max_paired", "max_relations", "max_left_right")
@@ -125,6 +153,9 @@ class DetectorSettings:
         _check(self, "folds", "at least 2, to leave one out", lambda folds: folds >= 2)
         for name in ("dropout", "min_score"):
             _check(self, name, "below 1", lambda share: share < 1)
+
+
+_GROUPS: dict[type, str] = {PhotoSettings: "photos.", PretrainedSettings: "pretrained."}
 
 
 def photo_preset(name: PresetName) -> PhotoSettings:
@@ -145,8 +176,9 @@ def detector_preset(name: PresetName) -> DetectorSettings:
         backbone_rate=1.0, checkpoint_steps=1000,
     )  # fmt: skip
     return DetectorSettings(
-        folds=5, width=1024, batch_images=64, learning_rate=5e-4, sampled_pairs=256, photos=photos
-    )
+        folds=5, width=1024, batch_images=64, learning_rate=5e-4, sampled_pairs=256, photos=photos,
+        pretrained=PretrainedSettings(max_photos=5000),
+    )  # fmt: skip
 
 
 def _check_signs(settings: object, zero_allowed: tuple[str, ...]) -> None:
@@ -159,5 +191,5 @@ def _check_signs(settings: object, zero_allowed: tuple[str, ...]) -> None:
 
 def _check(settings: object, name: str, rule: str, holds: Callable[[Any], bool]) -> None:
     if not holds(value := getattr(settings, name)):
-        group = "photos." if isinstance(settings, PhotoSettings) else ""
+        group = _GROUPS.get(type(settings), "")
         raise DetectError(f"the detector setting {group}{name} is {value}: it must be {rule}")

@@ -4,8 +4,9 @@ import hashlib
 import logging
 import shutil
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,12 +21,15 @@ from gqa_vocab import Vocabulary
 from numpy.typing import NDArray
 
 from gqa_detect.config import DetectorSettings
+from gqa_detect.data.boxes import Floats
 from gqa_detect.data.labels import Labels, annotated_graphs
+from gqa_detect.data.proposals import has_photo
 from gqa_detect.engine.train import TrainingJob
 from gqa_detect.errors import DetectError
 from gqa_detect.evaluation.evaluator import DetectionScores, Evaluator
 from gqa_detect.sources import SOURCES
 from gqa_detect.sources.base import Detection, Estimate, Source, Stored
+from gqa_detect.sources.pretrained import PretrainedSource
 
 logger = logging.getLogger(__name__)
 
@@ -64,27 +68,53 @@ class Detectors:
         folder, hardware = Path(folder), Hardware.choose(device, precision)
         record, arrays = _open(folder)
         vocabulary = Vocabulary.from_dict(record.vocabulary)
-        stored = Stored(folder, record.settings, record.labels, vocabulary, arrays, record.model)
+        about = record.settings, record.labels, vocabulary, arrays, record.model
+        stored = Stored(folder, *about, record.fingerprint)
         return cls(record, _source(record.source)(stored, hardware, precision))
 
     def detect(
-        self, data: DataFolder, image_ids: Sequence[str], *, progress: bool = False
+        self,
+        data: DataFolder,
+        image_ids: Sequence[str],
+        *,
+        cache: str | Path | None = None,
+        boxes: Mapping[str, Floats] | None = None,
+        progress: bool = False,
     ) -> Iterator[Detection]:
-        """Detections in the order asked for. No scene graph is read."""
+        """Detections in the order asked for. No scene graph is read.
+
+        The source `pretrained` keeps each photo's result in the folder `cache`, which processes
+        may share; other sources ignore it. `boxes` has each image's boxes, as in `detect_photo`.
+        """
         if not self.model.detects:
             raise DetectError(f"{self.source} detectors cannot find objects: they are only scored")
+        if boxes is not None and (missing := set(image_ids) - boxes.keys()):
+            raise DetectError(f"{len(missing)} images have no boxes, such as {min(missing)}")
         with log_to_stdout() if progress else nullcontext():
-            found = self.model.detect(data, image_ids)
+            if boxes is not None or isinstance(self.model, PretrainedSource):
+                found = self._pretrained().detect(data, image_ids, cache, boxes)
+            else:
+                found = self.model.detect(data, image_ids)
             yield from engine.progress(found, "Detecting", len(image_ids), logger)
 
-    def detect_photo(self, photo: NDArray[np.uint8]) -> Detection:
-        """The detection of one RGB photo (height, width, 3), with an empty `image_id`."""
+    def detect_photo(self, photo: NDArray[np.uint8], *, boxes: Floats | None = None) -> Detection:
+        """The detection of one RGB photo (height, width, 3), with an empty `image_id`.
+
+        With `boxes` (n, 4), as pixel x1, y1, x2, y2, the graph has those objects, in that order.
+        """
+        if boxes is not None:
+            return self._pretrained().detect_photo(photo, boxes)
         if self.model.needs != "photos":
             able = " or ".join(name for name, each in SOURCES.items() if each.needs == "photos")
             raise DetectError(
                 f"these detectors read {self.model.needs}, not photos: train with the source {able}"
             )
         return self.model.detect_photo(photo)
+
+    def _pretrained(self) -> PretrainedSource:
+        if not isinstance(self.model, PretrainedSource):
+            raise DetectError(f"{self.source} detectors take no boxes: use the source pretrained")
+        return self.model
 
 
 def train_detectors(
@@ -101,24 +131,29 @@ def train_detectors(
     seed: int = 0,
     overwrite: bool = False,
     distributed: bool = False,
+    cache: str | Path | None = None,
     progress: bool = False,
 ) -> Detectors:
     """Trains on the graphs of `splits`, or on `image_ids` among them, and writes the folder `out`.
 
     If `out` holds detectors of the same inputs, they are returned. Other detectors there need
     `overwrite`. With `distributed`, every process of a torchrun job must make this call.
-    `progress` prints the log, for a program that has not set `logging` up.
+    `progress` prints the log, for a program that has not set `logging` up. In the folder `cache`,
+    the source `pretrained` keeps text vectors and the annotated photos' features for later calls.
     """
     out = Path(out).resolve()
     job = TrainingJob(
-        data, vocabulary, settings, splits, image_ids, seed, device, precision, distributed
-    )
-    check_outputs([out], data.inputs(), overwrite=True)
+        data, vocabulary, settings, splits, image_ids, seed, device, precision, distributed,
+        None if cache is None else Path(cache),
+    )  # fmt: skip
+    check_outputs([out, cache], data.inputs(), overwrite=True)
     inputs, work = _inputs(source, job), out.with_name(f"{out.name}.unfinished-training")
     with log_to_stdout() if progress else nullcontext():
         if _holds_detectors(out, inputs, overwrite):
             logger.info("%s holds these detectors already, so nothing is trained", out)
             return Detectors.load(out, device, precision)
+        if any(listed := SOURCES[source].listed_labels(job)):
+            job = replace(job, listed=listed)
         cost, count = SOURCES[source].estimate(job), f"{len(job.image_ids):,}"
         engine.require_space(out.parent, size := cost.scratch_bytes + cost.disk_bytes, "--out")
         costs = engine.format_time(cost.seconds), engine.format_size(size)
@@ -170,17 +205,32 @@ def score_detectors(
     split: str = "val",
     *,
     image_ids: Collection[str] | None = None,
+    boxes: Mapping[str, Floats] | None = None,
     progress: bool = False,
 ) -> DetectionScores:
-    """Scores on the split's annotated images, or on `image_ids` among them."""
+    """Scores on the split's annotated images, or on `image_ids` among them.
+
+    With `boxes`, it scores the graphs that `detect` makes of them, on the images that have some.
+    """
     graphs, model = dict(annotated_graphs(data, [split], image_ids)), detectors.model
+    if boxes is not None and not (graphs := {i: g for i, g in graphs.items() if i in boxes}):
+        raise DetectError(f"none of the boxes is of an annotated image in {split}; check --split")
+    unscored = 0
+    if model.needs == "photos" and image_ids is None:  # a sample of GQA has photos of a few graphs
+        shown = {i: graph for i, graph in graphs.items() if has_photo(data, i)} or graphs
+        graphs, unscored = shown, len(graphs) - len(shown)
     merge_plurals = detectors.settings.merge_plurals
     evaluator = Evaluator(graphs, detectors.labels, detectors.vocabulary, merge_plurals)
     with log_to_stdout() if progress else nullcontext():
-        list(engine.progress(model.evaluate(data, evaluator), "Scoring", len(graphs), logger))
+        if boxes is None:
+            list(engine.progress(model.evaluate(data, evaluator), "Scoring", len(graphs), logger))
+        else:
+            for found in detectors.detect(data, list(graphs), boxes=boxes):
+                evaluator.add_graph(found.image_id, found.graph)
     seen = len(detectors.trained_on & graphs.keys())
     exposure = "out-of-fold" if model.out_of_fold else "trained-on"
-    return evaluator.scores(split, detectors.source, seen, exposure if seen else "held-out")
+    scores = evaluator.scores(split, detectors.source, seen, exposure if seen else "held-out")
+    return replace(scores, unscored_images=unscored)
 
 
 def _source(name: str) -> type[Source]:
@@ -193,8 +243,8 @@ def _checked_source(name: str, job: TrainingJob) -> type[Source]:
     _source(name).check(job.data)
     if not 0 <= job.seed < 2**63:
         raise DetectError(f"the seed is {job.seed}: it must be 0 or more, and fit 63 bits")
-    if (count := len(job.image_ids)) < 2:
-        raise DetectError(f"training takes 2 images with objects or more; there are {count}")
+    if (count := len(job.image_ids)) < (least := SOURCES[name].min_images):
+        raise DetectError(f"training takes {least} images with objects or more; there are {count}")
     return SOURCES[name]
 
 

@@ -12,6 +12,8 @@ LEFT, RIGHT = "to the left of", "to the right of"
 ATTRIBUTE_GROUPS = ("adjective", "non-adjective")
 PREDICATE_GROUPS = ("left-right", "spatial", "interaction", "other")
 
+ListedLabels = tuple[Sequence[str], Sequence[str]]  # names, and attributes
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -82,10 +84,14 @@ def labels_in(graphs: Iterable[SceneGraph]) -> tuple[set[str], set[str], set[str
 
 
 def collect_labels(
-    graphs: Iterable[SceneGraph], vocabulary: Vocabulary, merge_plurals: bool
+    graphs: Iterable[SceneGraph],
+    vocabulary: Vocabulary,
+    merge_plurals: bool,
+    listed: ListedLabels = ((), ()),
 ) -> Labels:
-    """The classes of the training graphs. The vocabulary groups them and adds none."""
+    """The training graphs' classes, and the `listed`. The vocabulary groups them and adds none."""
     names, attributes, predicates = labels_in(graphs)
+    names, attributes = names.union(listed[0]), attributes.union(listed[1])
 
     def predicate_group(predicate: str) -> str:
         return "left-right" if predicate in (LEFT, RIGHT) else vocabulary.predicate_group(predicate)

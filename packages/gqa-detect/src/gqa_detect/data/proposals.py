@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from gqa_data import Regions
+from gqa_data import DataError, DataFolder, Regions
 from numpy.typing import NDArray
 
 from gqa_detect.data.boxes import Floats, Ints, best_match, image_scale, union_boxes
@@ -40,6 +40,14 @@ class Objects:
     scores: Floats
     features: Floats
     proposals: Proposals
+
+
+def has_photo(data: DataFolder, image_id: str) -> bool:
+    try:
+        data.photo(image_id)
+    except DataError:
+        return False
+    return True
 
 
 def check_photo(photo: NDArray[np.uint8]) -> None:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from gqa_vocab import Vocabulary
 
 from gqa_detect.config import DetectorSettings
 from gqa_detect.data.graphs import GraphEncoder, GraphTargets
-from gqa_detect.data.labels import Labels, annotated_graphs, collect_labels
+from gqa_detect.data.labels import Labels, ListedLabels, annotated_graphs, collect_labels
 from gqa_detect.engine.batches import FeatureFile, Sample, make_batch
 from gqa_detect.engine.losses import batch_loss
 from gqa_detect.errors import DetectError
@@ -37,6 +38,8 @@ class TrainingJob:
     device: str | torch.device
     precision: Precision
     distributed: bool = False  # whether all processes of a torchrun job take part
+    cache: Path | None = None  # a folder for work that another training or detection can reuse
+    listed: ListedLabels = ((), ())  # names and attributes to add to those of the graphs
 
     @cached_property
     def hardware(self) -> Hardware:
@@ -56,7 +59,7 @@ class TrainingJob:
     @cached_property
     def labels(self) -> Labels:
         graphs = (graph for _, graph in self.graphs())
-        return collect_labels(graphs, self.vocabulary, self.settings.merge_plurals)
+        return collect_labels(graphs, self.vocabulary, self.settings.merge_plurals, self.listed)
 
     @cached_property
     def targets(self) -> dict[str, GraphTargets]:

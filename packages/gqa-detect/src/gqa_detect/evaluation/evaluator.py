@@ -43,11 +43,12 @@ class DetectionScores:
     split: str
     source: str
     images: int
-    unscored_images: int  # annotated images that a file of predicted graphs lacks
+    unscored_images: int  # annotated images that lack a photo, or a graph in the given files
     training_images: int | None  # how many of the scored ones were trained on, if that is known
     exposure: str  # held-out, out-of-fold, trained-on or unknown
     object_map: float | None
     box_recall: float | None  # true boxes that the graphs find at IoU 0.5, under any name
+    box_recall_36: float | None  # the same for each graph's best 36 objects
     naming: WithBaseline
     attribute_map: WithBaseline
     graph_naming: float | None  # graphs' objects with the name of the true box that they overlap
@@ -67,10 +68,12 @@ class DetectionScores:
         }[self.exposure]
         lines = [f"{self.split}, from {self.source}: {self.images} images, {exposure}"]
         if self.unscored_images:
-            lines.append(f"Not scored: {self.unscored_images} more with no predicted graph")
+            lacking = "predicted graph" if self.source == "external" else "photo"
+            lines.append(f"Not scored: {self.unscored_images} more with no {lacking}")
         figures = {
             "Object mAP@50": [self.object_map],
             "Box recall at IoU 0.5": [self.box_recall],
+            "  by the best 36 an image": [self.box_recall_36],
             "Top-1 names, true boxes": [self.naming.detectors, self.naming.prior],
             "Top-1 names, in the graphs": [self.graph_naming],
             "Attribute mAP": [self.attribute_map.detectors, self.attribute_map.prior],
@@ -142,6 +145,7 @@ class Evaluator:
         self._counts.update(
             boxes=len(target.boxes),
             recalled=int((best_match(target.boxes, found.boxes) >= 0).sum()),
+            recalled_36=int((best_match(target.boxes, found.boxes[:36]) >= 0).sum()),
             located=int((match >= 0).sum()),
             located_named=int((found.names == target.names[match])[match >= 0].sum()),
         )
@@ -178,6 +182,7 @@ class Evaluator:
             exposure=exposure,
             object_map=self._objects.result() if rows else None,
             box_recall=percent(counts["recalled"], counts["boxes"]),
+            box_recall_36=percent(counts["recalled_36"], counts["boxes"]),
             naming=WithBaseline(*(percent(counts[k], counts["shown"]) for k in ("named", "prior"))),
             attribute_map=WithBaseline(*(metric.result() for metric in self._attributes)),
             graph_naming=percent(counts["located_named"], counts["located"]),

@@ -13,7 +13,7 @@ from gqa_vocab import Vocabulary
 from numpy.typing import NDArray
 
 from gqa_detect.config import DetectorSettings
-from gqa_detect.data.labels import Labels
+from gqa_detect.data.labels import Labels, ListedLabels
 from gqa_detect.engine.postprocess import Thresholds
 from gqa_detect.engine.train import TrainingJob
 from gqa_detect.errors import DetectError
@@ -48,6 +48,7 @@ class Stored:
     vocabulary: Vocabulary
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     meta: dict[str, Any] = field(default_factory=dict)
+    fingerprint: str = ""  # of all this, once it is saved
 
 
 class Source(ABC):
@@ -60,6 +61,7 @@ class Source(ABC):
     detects: ClassVar[bool] = True  # False if it can only be scored
     has_features: ClassVar[bool] = False  # whether its regions have features of its own
     out_of_fold: ClassVar[bool] = False  # whether nothing that reads an image trained on it
+    min_images: ClassVar[int] = 2  # annotated images that training needs
     notes: Sequence[str] = ()  # what a run that uses it should tell its user
     thresholds: Thresholds | None = None
 
@@ -86,6 +88,11 @@ class Source(ABC):
     def training_inputs(cls, job: TrainingJob) -> object:
         """What decides its weights, besides the graphs, vocabulary, seed and its own module."""
         return cls.inputs(job.data, job.image_ids), job.settings
+
+    @classmethod
+    def listed_labels(cls, job: TrainingJob) -> ListedLabels:
+        """The names and attributes that it detects besides those of the training graphs."""
+        return (), ()
 
     @classmethod
     def estimate(cls, job: TrainingJob) -> Estimate:

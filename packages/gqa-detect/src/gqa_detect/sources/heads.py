@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 P = TypeVar("P", bound=Proposals)
 Sampler = Callable[[FeatureFile], Iterable[Sample]]
+_GROUPS = ("photos", "pretrained")  # settings that one source alone reads
 
 
 class HeadsSource(Source, Generic[P]):
@@ -76,7 +77,7 @@ class HeadsSource(Source, Generic[P]):
 
     @classmethod
     def training_inputs(cls, job: TrainingJob) -> object:
-        own = {name: value for name, value in vars(job.settings).items() if name != "photos"}
+        own = {name: value for name, value in vars(job.settings).items() if name not in _GROUPS}
         return cls.inputs(job.data, job.image_ids), own
 
     @classmethod

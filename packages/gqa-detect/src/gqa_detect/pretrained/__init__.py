@@ -1,0 +1,1 @@
+"""Objects from photos with frozen public models. Importing this needs no transformers."""

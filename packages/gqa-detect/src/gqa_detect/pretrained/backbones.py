@@ -1,0 +1,151 @@
+"""The frozen models: one pass of SigLIP's image tower and one of DETR for each photo.
+
+D: SigLIP's width   Q: DETR's queries   K: DETR's classes   R: regions
+Boxes are x1, y1, x2, y2, as shares of the photo's width and height.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from gqa_engine import Hardware
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from gqa_detect.pretrained.cache import Arrays
+from gqa_detect.pretrained.hub import Checkpoint
+
+Photo = NDArray[np.uint8]
+
+_SIGLIP_PIXELS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)  # mean and standard deviation
+_DETR_PIXELS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_DETR_STRIDE = 32
+_MAX_ASPECT = 4.0
+
+
+class PhotoFeatures(NamedTuple):
+    """All that the heads read of a photo. Maps are square, in half precision."""
+
+    tokens: Tensor  # (side, side, D): SigLIP's patch tokens
+    image: Tensor  # (D,): SigLIP's vector of the whole photo
+    convolutions: Tensor  # (side, side, channels): DETR's ResNet at strides 8 and 16
+    encoded: Tensor  # (side / 2, side / 2, channels): the output of DETR's encoder
+    boxes: Tensor  # (Q, 4)
+    classes: Tensor  # (Q, K): probabilities, without "no object"
+    size: Tensor  # the photo's width and height in pixels
+
+    @property
+    def maps(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.convolutions, self.encoded, self.tokens
+
+    def to_arrays(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self._asdict().items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, device: torch.device) -> Self:
+        return cls(*(torch.from_numpy(arrays[name]).to(device) for name in cls._fields))
+
+
+class Backbones:
+    def __init__(
+        self, siglip: Checkpoint, detr: Checkpoint, detr_side: int, hardware: Hardware
+    ) -> None:
+        from transformers import DetrForObjectDetection, SiglipVisionModel
+
+        self.hardware, self._detr_side = hardware, detr_side
+        self._siglip = siglip.load(SiglipVisionModel, hardware.dtype).to(hardware.device)
+        self._detr = detr.load(DetrForObjectDetection, torch.float32).to(hardware.device)
+        # The output layers stay in float32: bfloat16 would move a box's edge by two pixels.
+        self._detr.model.to(hardware.dtype)
+        self._detr.model.backbone.to(memory_format=torch.channels_last)
+        config = self._detr.config
+        self.detr_classes: list[str] = [config.id2label[k] for k in range(config.num_labels)]
+
+    @torch.no_grad()
+    def encode(self, photos: Sequence[Photo]) -> list[PhotoFeatures]:
+        """One batch. DETR is given no padding, so it runs once for each shape in the batch."""
+        images = [Image.fromarray(photo) for photo in photos]
+        side = self._siglip.config.image_size
+        seen = self._siglip(self._pixels(images, (side, side), *_SIGLIP_PIXELS))
+        patches = side // self._siglip.config.patch_size
+        tokens = seen.last_hidden_state.unflatten(1, (patches, patches)).half()
+        vectors = F.normalize(seen.pooler_output.float(), dim=1)
+
+        by_shape = defaultdict(list)
+        for index, image in enumerate(images):
+            by_shape[self._detr_shape(image)].append(index)
+        found = {}
+        for shape, members in by_shape.items():
+            outputs = self._detect(self._pixels([images[i] for i in members], shape, *_DETR_PIXELS))
+            for i, (near, far, boxes, classes) in zip(
+                members, zip(*outputs, strict=True), strict=True
+            ):
+                size = torch.tensor(images[i].size)
+                found[i] = PhotoFeatures(tokens[i], vectors[i], near, far, boxes, classes, size)
+        return [found[index] for index in range(len(images))]
+
+    @torch.no_grad()
+    def project(self, tokens: Tensor) -> Tensor:
+        """(R, D) means of patch tokens to unit vectors in the text tower's space.
+
+        It is SigLIP's own pooling head, with the mean in place of its attention. That attention
+        seeks the photo's main subject, which is seldom the object in a given box.
+        """
+        head, width = self._siglip.head, tokens.shape[1]
+        weight, bias = head.attention.in_proj_weight, head.attention.in_proj_bias
+        values = F.linear(tokens.to(weight.dtype), weight[2 * width :], bias[2 * width :])
+        hidden = head.attention.out_proj(values)
+        return F.normalize(hidden.float() + head.mlp(head.layernorm(hidden)).float(), dim=1)
+
+    def _detect(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        detr = self._detr
+        stages: list[Tensor] = []
+        with detr.model.backbone.register_forward_hook(
+            lambda _module, _inputs, output: stages.extend(stage for stage, _mask in output)
+        ):
+            output = detr.model(pixels.contiguous(memory_format=torch.channels_last))
+        queries = output.last_hidden_state.float()
+        centers, sizes = detr.bbox_predictor(queries).sigmoid().chunk(2, dim=2)
+        boxes = torch.cat([centers - sizes / 2, centers + sizes / 2], dim=2).clamp(0, 1)
+        classes = detr.class_labels_classifier(queries).softmax(2)[..., :-1]
+
+        def square(stage: Tensor, stride: int) -> Tensor:
+            resized = F.interpolate(stage.float(), self._detr_side // stride, mode="bilinear")
+            return resized.permute(0, 2, 3, 1).half()
+
+        convolutions = torch.cat([square(stage, 16) for stage in stages[-3:-1] or stages], dim=3)
+        encoded = output.encoder_last_hidden_state.mT.unflatten(2, stages[-1].shape[2:])
+        return convolutions, square(encoded, 32), boxes, classes
+
+    def _detr_shape(self, image: Image.Image) -> tuple[int, int]:
+        stretch = min(max(image.width / image.height, 1 / _MAX_ASPECT), _MAX_ASPECT) ** 0.5
+        cells = self._detr_side / _DETR_STRIDE
+        return _DETR_STRIDE * round(cells * stretch), _DETR_STRIDE * round(cells / stretch)
+
+    def _pixels(
+        self,
+        images: Sequence[Image.Image],
+        size: tuple[int, int],
+        mean: tuple[float, ...],
+        deviation: tuple[float, ...],
+    ) -> Tensor:
+        resized = np.stack([np.asarray(i.resize(size, Image.Resampling.BILINEAR)) for i in images])
+        pixels = torch.from_numpy(resized).to(self.hardware.device) / 255
+        pixels = (pixels - pixels.new_tensor(mean)) / pixels.new_tensor(deviation)
+        return pixels.permute(0, 3, 1, 2).to(self.hardware.dtype)
+
+
+def pool_boxes(grid: Tensor, boxes: Tensor) -> Tensor:
+    """(R, channels): the mean of a square map under each box, weighted toward the box's middle."""
+    side = len(grid)
+    edges = torch.arange(side + 1, device=boxes.device) / side
+    low = boxes[:, :2, None].clamp(0, 1 - 1e-3)
+    high = torch.maximum(boxes[:, 2:, None], low + 1e-3)
+    covered = (torch.minimum(high, edges[1:]) - torch.maximum(low, edges[:-1])).clamp(min=0)
+    offsets = (edges[1:] + edges[:-1] - low - high) / (high - low).clamp(min=1 / side)
+    across, down = F.normalize(covered * torch.exp(-offsets.square()), p=1, dim=2).unbind(1)
+    return (down[:, :, None] * across[:, None]).flatten(1) @ grid.flatten(0, 1).float()

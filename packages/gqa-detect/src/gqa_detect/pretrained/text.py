@@ -1,0 +1,66 @@
+"""Vectors of words and phrases, from SigLIP's text tower."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from gqa_data import fingerprint
+from gqa_engine import Hardware, Precision, progress
+
+from gqa_detect.config import PretrainedSettings
+from gqa_detect.data.boxes import Floats
+from gqa_detect.errors import DetectError
+from gqa_detect.pretrained.cache import Cache
+from gqa_detect.pretrained.hub import Checkpoint, find_checkpoint, quiet_transformers
+
+logger = logging.getLogger(__name__)
+
+_BATCH = {"cpu": 16, "cuda": 512}
+
+
+def text_vectors(
+    texts: Sequence[str],
+    model: str = PretrainedSettings.siglip,
+    *,
+    device: str | torch.device = "cpu",
+    precision: Precision = "auto",
+    cache: str | Path | None = None,
+) -> Floats:
+    """(texts, width) vectors of unit length. `cache` is a folder that keeps them for a later call.
+
+    They share a large common part, so subtract their mean before using them as embeddings.
+    """
+    if isinstance(texts, str) or not texts:
+        raise DetectError("text_vectors takes a list of one text or more")
+    checkpoint, hardware = find_checkpoint(model, "siglip"), Hardware.choose(device, precision)
+    inputs = fingerprint(checkpoint.digest, hardware.bfloat16, sys.modules[__name__])
+    store, distinct = Cache(cache, "text-vectors", inputs), sorted({t.lower() for t in texts})
+    if (found := store.get(key := fingerprint(distinct))) is None:
+        store.put(key, found := {"vectors": _encode(distinct, checkpoint, hardware)})
+    row = {text: index for index, text in enumerate(distinct)}
+    return np.asarray(found["vectors"][[row[text.lower()] for text in texts]], np.float32)
+
+
+@torch.no_grad()
+def _encode(texts: list[str], checkpoint: Checkpoint, hardware: Hardware) -> Floats:
+    from transformers import AutoTokenizer, SiglipTextModel
+
+    tower = checkpoint.load(SiglipTextModel, hardware.dtype).to(hardware.device)
+    with quiet_transformers():
+        tokenizer = AutoTokenizer.from_pretrained(
+            checkpoint.folder, trust_remote_code=False, local_files_only=True
+        )
+    # The tower was trained on padding that it attends to, and computes with those positions.
+    length = tower.config.max_position_embeddings
+    tokens = tokenizer(
+        texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+    )
+    batches = tokens["input_ids"].split(_BATCH[hardware.device.type])
+    vectors = [
+        tower(batch.to(hardware.device)).pooler_output.float().cpu()
+        for batch in progress(batches, "Encoding text", len(batches), logger)
+    ]
+    return torch.nn.functional.normalize(torch.cat(vectors), dim=1).numpy()

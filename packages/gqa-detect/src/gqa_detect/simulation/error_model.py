@@ -1,0 +1,85 @@
+"""Turns true scene graphs into graphs of the form, and with the errors, of detected ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import numpy as np
+from gqa_data import SceneGraph, open_artifact, save_artifact
+
+from gqa_detect.errors import DetectError
+from gqa_detect.simulation.rates import ErrorRates, statistics
+from gqa_detect.simulation.simulator import Form, Simulator, without_errors
+from gqa_detect.simulation.tables import Tables
+
+ERRORS_FILE = "errors.safetensors"
+_KIND, _VERSION = "gqa-error-model", 1
+_BATCH = 32
+_FIT_ROUNDS, _FIT_GRAPHS = 12, 500
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """`fitted_on` counts the photos that `rates` were fitted on. With 0, they are the defaults."""
+
+    form: Form
+    tables: Tables
+    rates: ErrorRates = field(default_factory=ErrorRates)
+    fitted_on: int = 0
+
+    def simulate(
+        self, graphs: Iterable[SceneGraph], *, seed: int, strength: float = 1.0
+    ) -> Iterator[SceneGraph]:
+        """A simulated detection of each graph, in order. The same graphs and seed repeat it.
+
+        `strength` runs from 0, the true graph, to 1, the real detector. Objects of one graph may
+        share their dictionaries and lists, so copy one before changing it.
+        """
+        if not 0 <= strength <= 1:
+            raise DetectError(f"the strength of errors is {strength}: it must lie from 0 to 1")
+        if seed < 0:
+            raise DetectError(f"the seed is {seed}: it must be 0 or more")
+        if strength == 0:
+            return (without_errors(graph, self.form) for graph in graphs)
+        rng, remaining = np.random.default_rng(seed), iter(graphs)
+        batches = iter(lambda: list(islice(remaining, _BATCH)), [])
+        return (g for batch in batches for g in self._simulator(batch, self.rates, strength, rng))
+
+    def fit(self, pairs: Sequence[tuple[SceneGraph, SceneGraph]]) -> Self:
+        """The model whose statistics match those of pairs of a true and a detected graph."""
+        real, rates = statistics(pairs), self.rates
+        true = [pairs[index % len(pairs)][0] for index in range(max(len(pairs), _FIT_GRAPHS))]
+        for _ in range(_FIT_ROUNDS):
+            simulated = self._simulator(true, rates, 1.0, np.random.default_rng(0))
+            rates = rates.step(real, statistics(zip(true, simulated, strict=True)))
+        return replace(self, rates=rates, fitted_on=len(pairs))
+
+    def save(self, folder: str | Path) -> None:
+        meta = {"form": self.form, "rates": self.rates, "fitted_on": self.fitted_on}
+        path = Path(folder) / ERRORS_FILE
+        save_artifact(path, _KIND, _VERSION, vars(self.tables), msgspec.to_builtins(meta))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Reads the model in a folder of pretrained detectors. It needs no torch and no weights."""
+        if not (path := Path(folder) / ERRORS_FILE).is_file():
+            raise DetectError(
+                f"{folder} has no error model: it comes with detectors of the source pretrained "
+                "that were trained with scene graphs"
+            )
+        stored = open_artifact(path, _KIND, _VERSION)
+        try:
+            tables = Tables(**{name: np.array(array) for name, array in stored.arrays.items()})
+            form = msgspec.convert(stored.meta["form"], Form)
+            rates = msgspec.convert(stored.meta["rates"], ErrorRates)
+            return cls(form, tables, rates, stored.meta["fitted_on"])
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise DetectError(f"{path} is damaged ({error}): train the detectors again") from error
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self.form, self.tables)
