@@ -96,7 +96,15 @@ def test_an_alias_is_learned_from_questions_that_use_it():
 
 
 def test_rewording_varies_a_question_and_keeps_its_object():
-    rewording = Rewording(Random(0))
+    rewording = Rewording([], Random(0))
     variants = {rewording.reworded(words_of("What color is the cat?")) for _ in range(200)}
     assert len(variants) > 20
     assert all("cat" in words and not set("".join(words)) & set("[]|{}\\") for words in variants)
+
+
+def test_every_extra_question_says_the_labels_of_its_program():
+    rewording = Rewording([], Random(0))
+    extras = [rewording.extra() for _ in range(500)]
+    unsaid = Codec.learn(extras, []).tables.unsaid
+    assert set(unsaid) <= {"_", "this", "person", "name", "of", "with", "color"}
+    assert len({str(program) for _, program in extras}) > 100

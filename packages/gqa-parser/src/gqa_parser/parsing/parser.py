@@ -20,7 +20,7 @@ from gqa_parser.storage import Arrays, pack, reading, unpack_record, unpack_weig
 _KIND = "gqa-parser"
 _VERSION = 1
 _BATCH_SIZE = 128
-_MIN_PROBABILITY = 0.1  # of all of a question's programs together
+_MIN_PROBABILITY = 0.2  # of all of a question's programs together
 
 
 class Parse(NamedTuple):

@@ -35,7 +35,7 @@ class Filled(NamedTuple):
 @cache
 def slots(template: Template) -> tuple[str, ...]:
     """The kind of each label that follows the template."""
-    return tuple(_SLOT.findall(template.argument))
+    return tuple(_SLOT.findall(template.operation + template.argument))
 
 
 def labels_of(program: Program) -> list[tuple[str, str]]:
@@ -54,6 +54,18 @@ def usual_types(programs: Iterable[Program]) -> dict[str, str]:
         if kind == "attribute"
     )
     return dict(pair for pair, _ in counts.most_common()[::-1])
+
+
+def with_usual_types(program: Program) -> Program:
+    """The program with the ontology's type in each `filter` and `verify` that has none."""
+    return Program(
+        tuple(
+            replace(step, type=_usual_type([step.attribute], {}))
+            if isinstance(step, ops.Filter | ops.Verify) and not step.type
+            else step
+            for step in program.steps
+        )
+    )
 
 
 def to_templates(
@@ -84,12 +96,12 @@ def to_program(steps: Sequence[Filled], types: Mapping[str, str]) -> Program:
     """The canonical program. Steps that do not fit together raise a `ProgramError`."""
     records = []
     for index, (template, labels) in enumerate(steps):
-        operation = template.operation
-        if _USUAL_TYPE in operation:
-            operation = operation.replace(_USUAL_TYPE, _usual_type(labels, types)).strip()
-        parts = _SLOT.split(template.argument)
+        parts = _SLOT.split(f"{template.operation}:{template.argument}")
         parts[1::2] = labels
-        records.append(Step(operation, "".join(parts), [index - n for n in template.offsets]))
+        operation, _, argument = "".join(parts).partition(":")
+        if _USUAL_TYPE in operation:
+            operation = operation.replace(_USUAL_TYPE, _usual_type(labels, types))
+        records.append(Step(operation, argument, [index - n for n in template.offsets]))
     return parse_program(records).canonical()
 
 
@@ -117,6 +129,8 @@ def _labels(step: ops.ProgramStep) -> list[tuple[str, str]]:
             return [("name", step.name), *(("predicate", option) for option in step.options)]
         case ops.Query() | ops.Same():
             return [("type", step.type)]
+        case ops.Compare():
+            return [("attribute", step.comparative)]
     return []
 
 
@@ -141,6 +155,8 @@ def _blanked(step: ops.ProgramStep, types: Mapping[str, str]) -> ops.ProgramStep
             return replace(step, name="<name>", options=("<predicate>",) * len(step.options))
         case ops.Query():
             return replace(step, type="<type>")
+        case ops.Compare():
+            return replace(step, comparative="<attribute>")
     return step
 
 

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _MAX_QUESTIONS = 150_000  # more would cost memory, and the default steps would not reach them
 _MAX_UNLABELLED = 30_000
 _REWORDED = 0.2
+_EXTRA = 0.05
 _UNANSWERABLE = 0.02
 _SEARCH_AT = 0.5  # the share of training after which answers are turned into programs
 _FOUND_REPEATS = 2
@@ -88,13 +89,10 @@ def train_parser(
 def _prepare(
     labelled: Sequence[tuple[Words, Program]], unlabelled: Sequence[Question], rng: Random
 ) -> tuple[Codec, list[Encoded]]:
-    rewording = Rewording(rng)
+    rewording = Rewording(labelled, rng)
+    unanswerable = [rewording.unanswerable() for _ in range(int(_UNANSWERABLE * len(labelled)))]
+    labelled = [*labelled, *(rewording.extra() for _ in range(int(_EXTRA * len(labelled))))]
     reworded = [(rewording.reworded(w), p) for w, p in labelled if rng.random() < _REWORDED]
-    words = sorted({word for question, _ in labelled for word in question})
-    names = [name for _, program in labelled[:5000] for name in program.steps[0].written()[1:]]
-    unanswerable = [
-        rewording.unanswerable(names, words) for _ in range(int(_UNANSWERABLE * len(labelled)))
-    ]
     others = [*unanswerable, *(words_of(question.question) for question in unlabelled)]
     codec = Codec.learn([*labelled, *reworded], others)
     pairs = [*labelled, *reworded, *((question, None) for question in unanswerable)]
