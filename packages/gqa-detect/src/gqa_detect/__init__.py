@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gqa_detect.engine.train import TrainingJob
     from gqa_detect.evaluation.evaluator import DetectionScores, score_scene_graphs
     from gqa_detect.photos import require_detectron2
-    from gqa_detect.pretrained.text import text_vectors
+    from gqa_detect.pretrained.text import text_checkpoint, text_vectors
     from gqa_detect.simulation.error_model import ErrorModel
     from gqa_detect.sources import SOURCES
     from gqa_detect.sources.base import Detection, Estimate, Source, Stored
@@ -47,5 +47,5 @@ __all__ = [
     "Detectors", "ErrorModel", "Estimate", "FeatureStatistics", "PhotoSettings",
     "PretrainedSettings", "Source", "Stored", "TrainingJob", "detector_preset", "draw_graph",
     "estimate_training", "require_detectron2", "score_detectors", "score_scene_graphs",
-    "text_vectors", "train_detectors", "training_inputs", "vocabulary_of",
+    "text_checkpoint", "text_vectors", "train_detectors", "training_inputs", "vocabulary_of",
 ]  # fmt: skip

@@ -124,6 +124,8 @@ class Asker:
         return {name: rows for name, rows in streams.items() if name in read}
 
     def _unseen(self, phrases: list[str]) -> list[str]:
+        if self.run.model.pretrained:  # its text encoder reads any word
+            return []
         known = self.run.lexicon.word_ids
         return [phrase for phrase in dict.fromkeys(phrases) if not known(tokenize(phrase)).all()]
 

@@ -30,6 +30,8 @@ class ModelConfig:
     """Let the graph reasoner compare each object with those that the question names."""
     word_width: Size = 300
     """The width of word vectors. Pretrained vectors bring their own."""
+    text_encoder: str = ""
+    """A pretrained BERT or SigLIP model, by name or folder. It gives unseen words a meaning."""
     embed_init_std: Positive = 1.0
     """The standard deviation of word vectors that start random."""
     dropout: Share = 0.15

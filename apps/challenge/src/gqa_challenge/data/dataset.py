@@ -1,9 +1,13 @@
 """Questions joined with what is known of their images."""
 
+import copy
 from collections.abc import Sequence
+from itertools import chain
+from typing import Self
 
 import numpy as np
 from gqa_knowledge import Knowledge, RegionStore
+from gqa_vocab import tokenize
 from numpy.typing import NDArray
 
 from gqa_challenge.data.images import Images
@@ -29,7 +33,8 @@ class Dataset:
         self.lexicon = lexicon
         self.word_ids = lexicon.word_ids(questions.words)
         self.answer_ids = np.append(lexicon.answer_ids(questions.answers), -1)
-        self.label_words = lexicon.phrase_ids(knowledge.labels if knowledge else [])
+        self._labels = knowledge.labels if knowledge else []
+        self.label_words = lexicon.phrase_ids(self._labels)
         self.starts: dict[str, Indices] = {}
         self.counts: dict[str, Indices] = {}
         if knowledge is not None:
@@ -50,6 +55,19 @@ class Dataset:
     def answers(self) -> Indices:
         """Each question's answer id; -1 where it has none that the model could give."""
         return self.answer_ids[self.questions.answer]
+
+    def unseen_words(self) -> list[str]:
+        """The words of the questions and the labels that the lexicon lacks."""
+        words = sorted({*self.questions.words, *chain(*map(tokenize, self._labels))})
+        ids = self.lexicon.word_ids(words)
+        return [word for word, number in zip(words, ids, strict=True) if not number]
+
+    def with_words(self, words: list[str]) -> Self:
+        """The same data, in which these words have the ids that follow the lexicon's."""
+        data, lexicon = copy.copy(self), self.lexicon.extended(Lexicon(words, []))
+        data.word_ids = lexicon.word_ids(self.questions.words)
+        data.label_words = lexicon.phrase_ids(self._labels)
+        return data
 
     def rows(self, stream: str, image: int) -> slice:
         """Where one image's rows lie in a stream's arrays."""

@@ -167,4 +167,4 @@ class Lexicon:
         if share > 0.5:
             raise RunError(f"{said}; ask in the language of the run's training questions")
         if share >= 0.005:
-            logger.info("Unseen words are read as blanks: %s", said)
+            logger.info("Unseen words are read as blanks, or by the run's text encoder: %s", said)

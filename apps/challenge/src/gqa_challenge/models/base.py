@@ -15,6 +15,7 @@ from gqa_challenge.config.recipe import Preset, Recipe
 from gqa_challenge.data.dataset import BLIND, REGIONS, Dataset
 from gqa_challenge.data.loader import Rows
 from gqa_challenge.data.questions import Lexicon
+from gqa_challenge.models.text_encoder import TextEncoder
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Blueprint:
     recipe: Recipe
     streams: dict[str, StreamShape]
     lexicon: Lexicon
+    text_encoder: TextEncoder | None = None
 
     @classmethod
     def of(cls, reasoner: str, recipe: Recipe, train: Dataset) -> Self:
@@ -42,7 +44,8 @@ class Blueprint:
         if train.regions is not None:
             shapes[REGIONS] = StreamShape(features=train.regions.dim)
         shapes = {name: s for name, s in shapes.items() if name in (*recipe.streams, BLIND)}
-        return cls(reasoner, recipe, shapes, train.lexicon)
+        encoder = TextEncoder.find(recipe.text_encoder) if recipe.text_encoder else None
+        return cls(reasoner, recipe, shapes, train.lexicon, encoder)
 
 
 class Scenes(NamedTuple):
@@ -54,7 +57,7 @@ class Scenes(NamedTuple):
 
 
 class Questions(NamedTuple):
-    ids: Tensor  # (B, S) word ids; 0 for padding and unseen words
+    ids: Tensor  # (B, S) word ids; 0 for padding, and for unseen words without a text encoder
     vectors: Tensor  # (B, S, e)
     mask: Tensor  # (B, S) True at real words
     image: Tensor | None  # (B,) each question's image; None when question b is about image b

@@ -64,7 +64,8 @@ class WholeGraphReasoner(nn.Module):
     def reason(self, questions: Questions, encoded: Scenes, *, attend: bool) -> dict[str, Vote]:
         (ids, vectors, mask, _), scenes = questions, encoded
         vectors = F.rms_norm(vectors, vectors.shape[2:], eps=1e-6)
-        offsets = F.embedding(ids, self.word_offsets, padding_idx=0)
+        learned = ids * (ids < len(self.word_offsets))  # a text encoder adds unseen words
+        offsets = F.embedding(learned, self.word_offsets, padding_idx=0)
         words, summary = self.question(vectors + _OFFSET_SCALE * offsets, mask)
         answers = mean_vectors(scenes.table, self.answer_words) + self.answer_offsets
         output = self.graph.reason(

@@ -1,7 +1,7 @@
 """A whole model: word vectors, a reasoner, and the sum of its branches' logits."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,8 +25,10 @@ from gqa_challenge.models.base import (
 from gqa_challenge.models.graph import GRAPH
 from gqa_challenge.models.mac import MAC
 from gqa_challenge.models.msca import MSCA
+from gqa_challenge.models.text_encoder import PretrainedWords
 
 REASONERS: dict[str, ReasonerSpec] = {"mac": MAC, "msca": MSCA, "graph": GRAPH}
+_UNSEEN = "unseen words"  # in a batch's extras: vectors for the ids that follow the lexicon's
 
 
 class ModelOutput(NamedTuple):
@@ -43,6 +45,9 @@ class Model(nn.Module):
         vectors[0] = 0
         self.table = nn.Parameter(vectors * recipe.embed_init_std)
         self.bias = nn.Parameter(torch.zeros(len(blueprint.lexicon.answers)))
+        self.pretrained: PretrainedWords | None = None
+        if encoder := blueprint.text_encoder:
+            self.pretrained = PretrainedWords(encoder, blueprint.lexicon.words, recipe.word_width)
         self._new_answers = torch.zeros(0)  # the prior of those that a parent did not have
         if factory is None and blueprint.reasoner not in REASONERS:
             raise RunError(
@@ -56,6 +61,9 @@ class Model(nn.Module):
         """Sets pretrained word vectors, and starts the output bias at the answers' prior."""
         if initialize := getattr(self.reasoner, "initialize", None):
             initialize(train)
+        if self.pretrained:
+            self.pretrained.fit()
+            self.table.zero_()
         if word_vectors:
             ids = torch.from_numpy(self.blueprint.lexicon.word_ids(list(word_vectors)))
             self.table[ids] = torch.from_numpy(np.stack(list(word_vectors.values())))
@@ -68,8 +76,8 @@ class Model(nn.Module):
     def start_from(self, parent: "Model") -> None:
         """Takes over a parent's parameters, and then answers as it does.
 
-        Its words and answers come first in the lexicon. New words are zero vectors, as unseen ones
-        are, and new answers are shut out until `begin_training`.
+        Its words and answers come first in the lexicon. New words have the vectors of unseen
+        ones, and new answers are shut out until `begin_training`.
         """
         ours, theirs = self.state_dict(), parent.state_dict()
         grown = [
@@ -89,6 +97,8 @@ class Model(nn.Module):
                 f"the run given as --init does not fit this model: its {name} differs; "
                 "keep its reasoner, streams and sizes"
             )
+        if self.pretrained:
+            self.pretrained.fill(len(parent.table) - 1)
         self._new_answers = prior[len(parent.bias) :]
         self.bias[len(parent.bias) :] = -1e4
 
@@ -98,15 +108,24 @@ class Model(nn.Module):
             self.bias[-count:] = self._new_answers.to(self.bias.device)
 
     def loader(self, data: Dataset, hardware: Hardware, *, training: bool) -> Loader:
-        collate = getattr(self.reasoner, "collate", None)
+        hook, unseen = getattr(self.reasoner, "collate", None), {}
+        if self.pretrained and (words := data.unseen_words()):
+            data, unseen = data.with_words(words), {_UNSEEN: self.pretrained.project(words)}
+
+        def collate(batch: Batch) -> dict[str, Any]:
+            return {**(hook(batch) if hook else {}), **unseen}
+
         return Loader(data, hardware, training, self.blueprint.recipe.boxes, collate)
 
     def forward(self, batch: Batch, attend: bool = False) -> ModelOutput:
-        labels = mean_vectors(self.table, batch.label_words)
+        table = self.table + self.pretrained.vectors if self.pretrained else self.table
+        if _UNSEEN in batch.extras:
+            table = torch.cat([table, batch.extras[_UNSEEN]])
+        labels = mean_vectors(table, batch.label_words)
         streams = {name: batch.streams[name] for name in self.blueprint.streams}
-        scenes = Scenes(streams, labels, batch.label_words, self.table, batch.extras)
+        scenes = Scenes(streams, labels, batch.label_words, table, batch.extras)
         words = batch.words
-        vectors = self.table.index_select(0, words.flatten()).view(*words.shape, -1)
+        vectors = table.index_select(0, words.flatten()).view(*words.shape, -1)
         mask = torch.arange(words.shape[1], device=words.device) < batch.lengths[:, None]
         questions = Questions(words, vectors, mask, batch.image)
         votes = self.reasoner.reason(questions, self.reasoner.encode(scenes), attend=attend)

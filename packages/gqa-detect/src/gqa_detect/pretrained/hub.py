@@ -20,10 +20,11 @@ from gqa_detect.errors import DetectError
 logger = logging.getLogger(__name__)
 
 MODELS_VARIABLE = "GQA_MODELS"
-Family = Literal["siglip", "detr"]
+Family = Literal["siglip", "detr", "bert"]
 
 _WEIGHTS = ("config.json", "model.safetensors")
-_FILES = {"siglip": (*_WEIGHTS, "tokenizer.json", "tokenizer_config.json"), "detr": _WEIGHTS}
+_TEXT = (*_WEIGHTS, "tokenizer.json", "tokenizer_config.json")
+_FILES = {"siglip": _TEXT, "detr": _WEIGHTS, "bert": _TEXT}
 
 
 def require_pretrained() -> None:
@@ -59,6 +60,14 @@ class Checkpoint:
 
     name: str
     folder: Path
+    family: Family
+
+    @property
+    def text_width(self) -> int:
+        """Of the vectors that `text_vectors` gets from it."""
+        config = json.loads((self.folder / "config.json").read_bytes())
+        text = config.get("text_config", config)  # a stored config leaves out SigLIP's defaults
+        return int(text.get("projection_size") or text.get("hidden_size", 768))
 
     @cached_property
     def digest(self) -> str:
@@ -96,7 +105,7 @@ class Checkpoint:
         return model.eval().requires_grad_(False)
 
 
-def find_checkpoint(name: str, family: Family) -> Checkpoint:
+def find_checkpoint(name: str, family: Family, *others: Family) -> Checkpoint:
     """Looks in the folder `name`, under $GQA_MODELS, in the Hub's cache, and last on the Hub."""
     require_pretrained()
     places = [Path(name)]
@@ -110,9 +119,10 @@ def find_checkpoint(name: str, family: Family) -> Checkpoint:
         found = json.loads((folder / "config.json").read_bytes())["model_type"]
     except (ValueError, KeyError, TypeError) as error:
         raise DetectError(f"{folder}/config.json names no model_type: fetch it again") from error
-    if found != family:
-        raise DetectError(f"{name} is a model of type {found}, where {family} is needed")
-    return Checkpoint(name, folder)
+    if found not in (family, *others):
+        needed = " or ".join((family, *others))
+        raise DetectError(f"{name} is a model of type {found}, where {needed} is needed")
+    return Checkpoint(name, folder, found)
 
 
 def _from_hub(name: str, files: tuple[str, ...]) -> Path:

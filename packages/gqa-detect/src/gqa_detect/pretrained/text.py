@@ -1,4 +1,4 @@
-"""Vectors of words and phrases, from SigLIP's text tower."""
+"""Vectors of words and phrases, from SigLIP's text tower or from a BERT model."""
 
 import logging
 import sys
@@ -21,6 +21,11 @@ logger = logging.getLogger(__name__)
 _BATCH = {"cpu": 16, "cuda": 512}
 
 
+def text_checkpoint(model: str) -> Checkpoint:
+    """The files of a model that `text_vectors` takes, which are downloaded on first use."""
+    return find_checkpoint(model, "siglip", "bert")
+
+
 def text_vectors(
     texts: Sequence[str],
     model: str = PretrainedSettings.siglip,
@@ -35,7 +40,7 @@ def text_vectors(
     """
     if isinstance(texts, str) or not texts:
         raise DetectError("text_vectors takes a list of one text or more")
-    checkpoint, hardware = find_checkpoint(model, "siglip"), Hardware.choose(device, precision)
+    checkpoint, hardware = text_checkpoint(model), Hardware.choose(device, precision)
     inputs = fingerprint(checkpoint.digest, hardware.bfloat16, sys.modules[__name__])
     store, distinct = Cache(cache, "text-vectors", inputs), sorted({t.lower() for t in texts})
     if (found := store.get(key := fingerprint(distinct))) is None:
@@ -46,21 +51,29 @@ def text_vectors(
 
 @torch.no_grad()
 def _encode(texts: list[str], checkpoint: Checkpoint, hardware: Hardware) -> Floats:
-    from transformers import AutoTokenizer, SiglipTextModel
+    from transformers import AutoTokenizer, BertModel, SiglipTextModel
 
-    tower = checkpoint.load(SiglipTextModel, hardware.dtype).to(hardware.device)
+    siglip = checkpoint.family == "siglip"
+    tower = checkpoint.load(SiglipTextModel if siglip else BertModel, hardware.dtype)
+    tower.to(hardware.device)
     with quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(
             checkpoint.folder, trust_remote_code=False, local_files_only=True
         )
-    # The tower was trained on padding that it attends to, and computes with those positions.
-    length = tower.config.max_position_embeddings
-    tokens = tokenizer(
-        texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
-    )
-    batches = tokens["input_ids"].split(_BATCH[hardware.device.type])
-    vectors = [
-        tower(batch.to(hardware.device)).pooler_output.float().cpu()
-        for batch in progress(batches, "Encoding text", len(batches), logger)
-    ]
+    # SigLIP was trained on padding that it attends to, and computes with those positions.
+    padding, length = "max_length" if siglip else "longest", tower.config.max_position_embeddings
+    size, vectors = _BATCH[hardware.device.type], []
+    starts = range(0, len(texts), size)
+    for start in progress(starts, "Encoding text", len(starts), logger):
+        tokens = tokenizer(
+            texts[start : start + size],
+            padding=padding, truncation=True, max_length=length, return_tensors="pt",
+        ).to(hardware.device)  # fmt: skip
+        if siglip:
+            pooled = tower(tokens["input_ids"]).pooler_output
+        else:  # over the tokens, as sentence-transformers does
+            pooled = (tower(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(
+                1
+            )
+        vectors.append(pooled.float().cpu())
     return torch.nn.functional.normalize(torch.cat(vectors), dim=1).numpy()
