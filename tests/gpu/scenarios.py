@@ -7,7 +7,7 @@ from unittest.mock import MagicMock, patch
 
 import pytest
 import torch
-from gqa_challenge import Asker, Predict, Run, Submit, predict, submit
+from gqa_challenge import Asker, Predict, Run, Submit, predict, read_config, submit
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.engine import trainer as training
 from gqa_challenge.engine.predictor import Predictor
@@ -71,6 +71,25 @@ def train_resume_predict_and_ask(flags, out):
 @pytest.mark.parametrize("reasoner", REASONERS)
 def test_each_reasoner_runs_with_the_regions_detector(flags, card, tmp_path, reasoner):
     train_resume_predict_and_ask(replace(flags, reasoner=reasoner), tmp_path)
+
+
+def test_the_laptop_config_runs_with_the_pretrained_detector(flags, card, tiny_models, tmp_path):
+    models = {"siglip": str(tiny_models / "siglip"), "detr": str(tiny_models / "detr")}
+    laptop = replace(
+        read_config("laptop"),
+        **{
+            name: getattr(flags, name) for name in ("data", "cache", "epochs", "batch_size", "test")
+        },
+        generated_questions=2,
+        detection={
+            "epochs": 1,
+            "max_objects": 8,
+            "pretrained": models | {"detr_side": 128, "box_epochs": 1},
+        },
+        parser={"generated_questions": 100, "steps": 5, "dim": 8},
+    )
+    asker = train_resume_predict_and_ask(laptop, tmp_path)
+    assert asker.photo(next((flags.data / "images").iterdir())).graph.objects
 
 
 def test_a_seeded_fault_is_caught(flags, card, tmp_path):

@@ -81,7 +81,9 @@ def test_one_image_gets_the_logits_that_its_split_gets(trained, cache, world, va
 def test_an_image_id_detects_in_that_image_alone(gqa_ask, trained, val, monkeypatch):
     predictions = read_predictions(trained(**DETECTED) / "val_predictions.json")
     asked, detect = [], Detectors.detect
-    monkeypatch.setattr(Detectors, "detect", lambda *call: asked.append(call[2]) or detect(*call))
+    monkeypatch.setattr(
+        Detectors, "detect", lambda *call, cache: asked.append(call[2]) or detect(*call)
+    )
     lines = gqa_ask(DETECTED, val[0].image_id, val[0].question, "--top", 2).splitlines()
     assert asked == [[val[0].image_id]]
     assert lines[0].startswith(predictions[val[0].id] + " ")
@@ -171,7 +173,7 @@ def test_a_run_reads_only_what_it_was_trained_on(sight, photos, graphs):
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [
-        (DETECTED, ["a.jpg", QUESTION], "an image id .*--detector detectron2 --regions detector"),
+        (DETECTED, ["a.jpg", QUESTION], "an image id .*--config laptop"),
         (GRAPHS, ["a.jpg", QUESTION], "Give it --scene-graph FILE or an image id"),
         (DETECTED, ["--scene-graph", "two.json", QUESTION], "regions gqa.*--regions off"),
         (GRAPHS, ["--scene-graph", "two.json", QUESTION], "several graphs.*such as"),

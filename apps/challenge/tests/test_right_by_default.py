@@ -15,7 +15,7 @@ import torch
 from gqa_challenge import Asker, Predict, Run, RunError, Vote, predict, submit
 from gqa_challenge.cli import main
 from gqa_challenge.commands import submit as submit_command
-from gqa_challenge.run import job, prepare
+from gqa_challenge.run import job, learn
 from gqa_challenge.run.evaluate import summary
 from gqa_challenge.run.manifest import Manifest
 from gqa_data import DataError, DataFolder, fingerprints, read_predictions, read_questions
@@ -37,7 +37,7 @@ def zero_second_half(path):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    for module, name in (submit_command, "Trainer"), (prepare, "train_detectors"):
+    for module, name in (submit_command, "Trainer"), (learn, "train_detectors"):
         monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("training began"))
 
 

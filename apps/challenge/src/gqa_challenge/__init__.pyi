@@ -7,6 +7,7 @@ from .config.files import read_config as read_config
 from .config.flags import DetectionOptions as DetectionOptions
 from .config.flags import ModelOptions as ModelOptions
 from .config.flags import OptimizerOptions as OptimizerOptions
+from .config.flags import ParserOptions as ParserOptions
 from .config.flags import Predict as Predict
 from .config.flags import RowOptions as RowOptions
 from .config.flags import Study as Study

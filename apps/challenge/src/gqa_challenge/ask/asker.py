@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,10 +16,12 @@ from gqa_data import (
     read_scene_graph,
 )
 from gqa_knowledge import RegionStore, row_boxes, write_regions
+from gqa_parser import Prediction
 from gqa_vocab import is_word, tokenize
 from torch import Tensor
+from torch.nn import functional as F
 
-from gqa_challenge.ask.reply import Answer, Branch, Reply, Row
+from gqa_challenge.ask.reply import Answer, Branch, Reply, Row, Step
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.dataset import REGIONS, Dataset
 from gqa_challenge.data.images import Images, InputConfig, Scene
@@ -26,6 +29,7 @@ from gqa_challenge.data.knowledge import KNOWLEDGE, describe, graph_scene
 from gqa_challenge.data.questions import QuestionTable
 from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.errors import RunError
+from gqa_challenge.run.answer import CANDIDATES, mix_answers
 from gqa_challenge.run.run import Run
 
 
@@ -40,7 +44,7 @@ class Asker:
         """A photo of your own, turned upright and read by the run's detectors."""
         path, images = Path(path), self.run.images(None, self.cache)
         if not reads_photos(images.config):
-            raise self._refusal("a new photo", "--detector detectron2 --regions detector")
+            raise self._refusal("a new photo", "--config laptop")
         assert images.detectors is not None
         found = images.detectors.detect_photo(read_photo(path, upright=True))
         scene = Scene(path.name)
@@ -83,11 +87,18 @@ class Asker:
             streams = self._streams(data, scene)
 
         logits = output.logits[0].float().cpu()
-        best = logits.argsort(descending=True, stable=True)[:top].tolist()
-        probabilities, priors = model.probabilities(logits).tolist(), model.bias.tolist()
+        order = logits.argsort(descending=True, stable=True).tolist()
+        scores, priors = model.probabilities(logits).tolist(), model.bias.tolist()
+        ranked, parsed = [(lexicon.answers[i], scores[i]) for i in order], None
+        if self.run.answerer and scene.graph:
+            [parsed] = self.run.answerer.answer(scene.graph, [question])
+            ranked = mix_answers([parsed], dict(ranked[:CANDIDATES])).most_common()
+        ranked = ranked[:top]
+        # An answer that only the executor knows has the id -1, and here the logit 0.
+        best, priors = lexicon.answer_ids([text for text, _ in ranked]).tolist(), [*priors, 0.0]
         branches = {
             name: Branch(
-                vote.logits[0, best].tolist(),
+                F.pad(vote.logits[0], (0, 1))[best].tolist(),
                 _steps(vote.word_attention, len(words)),
                 _steps(vote.row_attention, len(streams.get(name, ()))),
             )
@@ -97,14 +108,16 @@ class Asker:
         return Reply(
             image=scene.image_id,
             question=question,
-            setting=str(plan),
+            setting=("a simulated graph; " if scene.simulated else "") + str(plan),
             toy=plan.toy,
-            answers=[Answer(lexicon.answers[i], probabilities[i], priors[i]) for i in best],
+            answers=[Answer(*pair, priors[i]) for pair, i in zip(ranked, best, strict=True)],
             words=words,
             unseen_words=self._unseen(words),
             unseen_labels=self._unseen(labels),
             streams=streams,
             branches=branches,
+            program=str(parsed.program) if parsed and parsed.program else None,
+            steps=_program_steps(parsed, scene.graph) if parsed and scene.graph else [],
         )
 
     def _streams(self, data: Dataset, scene: Scene) -> dict[str, list[Row]]:
@@ -165,7 +178,7 @@ class Asker:
 def reads_photos(config: InputConfig) -> bool:
     """All that the run knows of an image comes from its own detector of photos."""
     source = KNOWLEDGE[config.knowledge]
-    sees_alone = source.uses_detector or source.regions == "required"
+    sees_alone = (source.uses_detector and not source.simulates) or source.regions == "required"
     return sees_alone and config.needs("photos") and not config.needs("features")
 
 
@@ -181,7 +194,7 @@ def load_scene(images: Images, splits: Sequence[str], image_id: str) -> Scene:
     if images.config.regions == "gqa":
         regions = images.provided_regions(image_id)
     elif images.detectors and images.config.regions == "detector":
-        regions = scene.regions or next(images.detectors.detect(images.data, [image_id])).regions
+        regions = scene.regions or next(images.detect([image_id])).regions
     with suppress(DataError):  # most runs need no photo, so a folder may have few or none
         photo = images.data.photo(image_id)
     return replace(scene, regions=regions, photo=photo)
@@ -200,6 +213,24 @@ def question_words(question: str) -> list[str]:
     if not any(map(is_word, words)):
         raise RunError("the question has no words; type one, such as: What color is the car?")
     return words
+
+
+def _program_steps(parsed: Prediction, graph: SceneGraph) -> list[Step]:
+    def row(key: str) -> Row:
+        item, extent = graph.objects[key], (graph.width, graph.height) * 2
+        box = [min(max(edge / side, 0), 1) for edge, side in zip(item.xyxy, extent, strict=True)]
+        return Row((item.name,), [box])
+
+    texts = str(parsed.program).split("->") if parsed.program else []
+    return [
+        Step(
+            text,
+            list(map(row, step.objects)),
+            list(step.objects.values()),
+            dict(islice(step.answers.items(), 5)),
+        )
+        for text, step in zip(texts, parsed.steps, strict=True)
+    ]
 
 
 def _steps(attention: Tensor | None, width: int) -> list[list[float]]:

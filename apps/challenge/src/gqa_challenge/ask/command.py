@@ -63,6 +63,8 @@ def _text(reply: Reply, scene: Scene) -> str:
     lines.append(
         f"\nSetting: {reply.setting}" + ("; trained on the toy world" if reply.toy else "")
     )
+    if reply.program:
+        lines.append(f"Program: {reply.program}")
     if reply.unseen_words:
         lines.append(f"Words this run never saw, and reads as blanks: {_list(reply.unseen_words)}")
     if reply.unseen_labels:

@@ -9,20 +9,24 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gqa_challenge.ask.reply import Branch, Reply, Row
+from gqa_challenge.ask.reply import Reply, Row, Step
 from gqa_challenge.data.images import Scene
 
 _SIDE, _GAP, _LINE, _HEAD = 320, 16, 19, 76
 _SHOWN = 3  # words and rows named under a panel
 _INK, _GREY, _MARK, _BLANK = "#1c2330", "#667085", "#f59e0b", "#eef1f5"
 
+_Panel = tuple[str, list[Row], list[float], list[str]]  # title, rows, their weights, caption
+
 
 def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
     """Attended boxes are lit, on the photo or on a blank canvas, and the rest is dimmed."""
     canvas = _canvas(scene)
-    columns = max(2, *(branch.steps for branch in reply.branches.values()))
+    lines = [_branch_panels(reply, name) for name in reply.branches]
+    lines = [list(map(_step_panel, reply.steps)), *lines] if reply.steps else lines
+    columns = max(2, *map(len, lines))
     width, height = _SIDE + _GAP, canvas.height + (_SHOWN + 2) * _LINE + 2 * _GAP
-    size = _GAP + columns * width, _HEAD + len(reply.branches) * height
+    size = _GAP + columns * width, _HEAD + len(lines) * height
     picture = Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(picture)
 
@@ -36,17 +40,32 @@ def draw_attention(scene: Scene, reply: Reply) -> Image.Image:
     answer = f"{best.text} ({best.probability:.0%})"
     write(f"{textwrap.shorten(reply.question, 110)}  {answer}", _GAP, 12, whole, 18)
     write(("Toy world: " if reply.toy else "") + reply.setting, _GAP, 40, whole, color=_GREY)
-    for line, (name, branch) in enumerate(reply.branches.items()):
-        rows = reply.streams.get(name, [])
-        for step in range(branch.steps):
-            x, y = _GAP + step * width, _HEAD + line * height
-            weights = branch.row_attention[step] if step < len(branch.row_attention) else []
-            count = f" ({len(rows):,} rows)" if len(rows) > _SHOWN else ""
-            write(f"{name}, step {step + 1}{count}", x, y, _SIDE, color=_GREY)
+    for line, panels in enumerate(lines):
+        for column, (title, rows, weights, caption) in enumerate(panels):
+            x, y = _GAP + column * width, _HEAD + line * height
+            write(title, x, y, _SIDE, color=_GREY)
             picture.paste(_lit(canvas, rows, weights), (x, y + _LINE))
-            for number, text in enumerate(_caption(reply, branch, step, rows, weights), 1):
+            for number, text in enumerate(caption, 1):
                 write(text, x, y + canvas.height + number * _LINE + 4, _SIDE)
     return picture
+
+
+def _branch_panels(reply: Reply, name: str) -> list[_Panel]:
+    branch, rows, panels = reply.branches[name], reply.streams.get(name, []), []
+    count = f" ({len(rows):,} rows)" if len(rows) > _SHOWN else ""
+    for step in range(branch.steps):
+        weights = branch.row_attention[step] if step < len(branch.row_attention) else []
+        said = branch.word_attention[step] if step < len(branch.word_attention) else []
+        words = ", ".join(f"{reply.words[i]} {said[i]:.0%}" for i in _strongest(said))
+        caption = [words and f"words: {words}", *_row_lines(rows, weights)]
+        panels.append((f"{name}, step {step + 1}{count}", rows, weights, caption))
+    return panels
+
+
+def _step_panel(step: Step) -> _Panel:
+    answers = ", ".join(f"{text} {p:.0%}" for text, p in list(step.answers.items())[:_SHOWN])
+    caption = [answers and f"answers: {answers}", *_row_lines(step.objects, step.weights)]
+    return f"program: {step.text}", step.objects, step.weights, caption
 
 
 @cache
@@ -89,12 +108,8 @@ def _lit(canvas: Image.Image, rows: list[Row], weights: list[float]) -> Image.Im
     return panel
 
 
-def _caption(
-    reply: Reply, branch: Branch, step: int, rows: list[Row], weights: list[float]
-) -> list[str]:
-    said = branch.word_attention[step] if step < len(branch.word_attention) else []
-    words = ", ".join(f"{reply.words[i]} {said[i]:.0%}" for i in _strongest(said))
-    lines = [words and f"words: {words}"]
+def _row_lines(rows: list[Row], weights: list[float]) -> list[str]:
+    lines = []
     for index in _strongest(weights):
         row, weight = rows[index], weights[index]
         # Over hundreds of rows, even the largest weight can be under 1%.

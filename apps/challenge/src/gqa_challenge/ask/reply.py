@@ -39,6 +39,16 @@ class Branch:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One step of a parsed program, and what the executor found."""
+
+    text: str
+    objects: list[Row]  # the most probable first
+    weights: list[float]  # the probability that the step means each
+    answers: dict[str, float]  # empty for a step that only finds objects
+
+
+@dataclass(frozen=True)
 class Reply:
     image: str
     question: str
@@ -50,6 +60,8 @@ class Reply:
     unseen_labels: list[str]  # of the image, with a word that training never saw
     streams: dict[str, list[Row]]
     branches: dict[str, Branch]
+    program: str | None = None  # with --executor, if the question could be parsed
+    steps: list[Step] = field(default_factory=list)
 
     @property
     def answer(self) -> str:

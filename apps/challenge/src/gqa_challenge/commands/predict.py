@@ -24,14 +24,16 @@ from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.dataset import Dataset, build_dataset
 from gqa_challenge.data.images import Images
 from gqa_challenge.data.knowledge import KNOWLEDGE, describe
-from gqa_challenge.data.questions import question_table
-from gqa_challenge.engine.predictor import Predictor, TopAnswers, top_answers
+from gqa_challenge.data.questions import QuestionTable, question_table
+from gqa_challenge.engine.predictor import Predictor, TopAnswers
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Factory
 from gqa_challenge.models.model import REASONERS
+from gqa_challenge.run.answer import answer
+from gqa_challenge.run.evaluate import SIMULATED
 from gqa_challenge.run.job import choose_hardware
 from gqa_challenge.run.manifest import Manifest
-from gqa_challenge.run.run import Run, decode_answers
+from gqa_challenge.run.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -48,31 +50,31 @@ def predict(flags: Predict, reasoner: Factory | None = None, verbose: bool = Fal
         with main_process_first():
             seen = [run.images(flags.data, cache, flags.scene_graphs) for run in runs]
             _check(flags, runs, seen)
+            tables = [_questions(flags, images) for images in seen]
+        for images, table in zip(seen, tables, strict=True):
+            images.share_detection(table.image_ids)
+        with main_process_first():
             sets = [_dataset(flags, run, images) for run, images in zip(runs, seen, strict=True)]
         if any(
             not np.array_equal(s.questions.packed_ids, sets[0].questions.packed_ids) for s in sets
         ):
             raise RunError(f"these runs have different {flags.split} questions; give --data")
-        predictors = [Predictor(run.model, hardware, cuda_graphs=flags.cuda_graphs) for run in runs]
-        if len(runs) > 1 or flags.probabilities:
-            top = top_answers(
-                list(zip(predictors, sets, strict=True)), flags.top if flags.probabilities else 1
-            )
-            answers: Iterator[tuple[str, str]] = zip(
-                sets[0].questions.ids(), (top.answers[i] for i in top.ids[:, 0]), strict=True
-            )
-        else:
-            answers = decode_answers(sets[0], predictors[0].answers(sets[0]))
+        members, k = list(zip(runs, sets, strict=True)), flags.top if flags.probabilities else None
+        top = answer(members, k, flags.cuda_graphs)
         if is_main_process():
-            write_predictions(flags.out, answers)
+            write_predictions(flags.out, top.best(sets[0]))
             if flags.probabilities:
                 _write_probabilities(flags.probabilities, sets[0].questions.ids(), top)
             if flags.attentions:
-                write_attentions(flags.attentions, _attentions(predictors[0], sets[0]))
+                write_attentions(
+                    flags.attentions, _attentions(Predictor(runs[0].model, hardware), sets[0])
+                )
         logger.info("%s: %s predictions", flags.out, f"{len(sets[0]):,}")
         for run, images in zip(runs, seen, strict=True):
             tested = f"{describe(images.config)}; trained with " if flags.scene_graphs else ""
             logger.info("%s: %s%s", run.folder, tested, run.plan)
+            if flags.split in images.config.simulated:
+                logger.info("These answers are on %s", SIMULATED)
 
 
 def _own(folder: Path, reasoner: Factory | None) -> Factory | None:
@@ -106,14 +108,21 @@ def _write_probabilities(path: Path, ids: list[str], top: TopAnswers) -> None:
             file.write(msgspec.json.encode({"questionId": question, "answers": best}) + b"\n")
 
 
+def _questions(flags: Predict, images: Images) -> QuestionTable:
+    files = (
+        source_files(flags.questions)
+        if flags.questions
+        else images.data.question_files(flags.split or "")
+    )
+    return question_table(files, images.cache)
+
+
 def _dataset(flags: Predict, run: Run, images: Images) -> Dataset:
     if flags.split:
         return run.dataset(images, flags.split)
-    assert flags.questions is not None
     images = replace(images, context=flags.context or flags.questions)
-    table = question_table(source_files(flags.questions), images.cache)
     images.check()
-    return build_dataset(images, [], table, run.lexicon)
+    return build_dataset(images, [], _questions(flags, images), run.lexicon)
 
 
 def _attentions(predictor: Predictor, data: Dataset) -> Iterator[tuple[str, list[list[float]]]]:

@@ -11,16 +11,16 @@ from gqa_engine import barrier, get_world_size, is_main_process
 
 from gqa_challenge.config.flags import Submit
 from gqa_challenge.config.options import checked
-from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.engine.trainer import Trainer
 from gqa_challenge.models.base import Factory
 from gqa_challenge.models.model import Model
 from gqa_challenge.run import manifest as files
+from gqa_challenge.run.answer import answer
 from gqa_challenge.run.evaluate import evaluate, summary
 from gqa_challenge.run.job import Job, open_job
 from gqa_challenge.run.manifest import Manifest
 from gqa_challenge.run.prepare import Prepared, prepare
-from gqa_challenge.run.run import Run, decode_answers, save_model
+from gqa_challenge.run.run import Run, save_model
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +70,7 @@ def train(job: Job, prepared: Prepared) -> None:
         prepared.val,
         job.plan.seed,
         job.out / files.CHECKPOINT,
+        val_name="simulated val" if job.plan.val in job.plan.input.simulated else "val",
         validate_first=bool(job.parent),
         tensorboard=job.flags.tensorboard,
     )
@@ -80,10 +81,9 @@ def train(job: Job, prepared: Prepared) -> None:
 
 def predict(job: Job, prepared: Prepared) -> None:
     run = Run.load(job.out, job.hardware, job.reasoner)
-    predictor = Predictor(run.model, job.hardware, cuda_graphs=job.flags.cuda_graphs)
     outputs = {files.VAL_PREDICTIONS: prepared.val, files.SUBMISSION_FILE: prepared.test}
     missing = [name for name in outputs if not (job.out / name).exists()]
     for name in missing:
-        answers = predictor.answers(outputs[name])
+        answers = answer([(run, outputs[name])], cuda_graphs=job.flags.cuda_graphs)
         if is_main_process():
-            write_predictions(job.out / name, decode_answers(outputs[name], answers))
+            write_predictions(job.out / name, answers.best(outputs[name]))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from gqa_detect import DetectorSettings
 from gqa_knowledge import RowLimits
+from gqa_parser import ParserConfig
 from msgspec import Meta
 from tyro.conf import FlagCreatePairsOff, Positional, arg
 
@@ -24,9 +25,11 @@ if TYPE_CHECKING:
     OptimizerOptions = OptimizerConfig
     RowOptions = RowLimits
     DetectionOptions = DetectorSettings
+    ParserOptions = ParserConfig
 else:
     ModelOptions, OptimizerOptions = options_of(ModelConfig), options_of(OptimizerConfig)
     RowOptions, DetectionOptions = options_of(RowLimits), options_of(DetectorSettings)
+    ParserOptions = options_of(ParserConfig)
 
 AUTO = "auto"
 RegionsName = Literal["gqa", "detector", "off"]
@@ -59,14 +62,18 @@ class Training:
 
     regions: Annotated[RegionsName | None, default("gqa if the data has them, else off")] = None
     """Whose region features feed the fourth branch."""
-    detector: Annotated[str | None, default("regions with features, else detectron2")] = None
-    """What finds objects: regions or detectron2."""
+    detector: Annotated[str | None, default("regions with features, else pretrained")] = None
+    """What finds objects: regions, pretrained or detectron2."""
     detectors: Annotated[Path | None, _NONE] = None
     """A folder from `gqa-detect train`, used in place of training detectors."""
+    simulate: Annotated[bool | None, default("where training images lack photos")] = None
+    """With the pretrained detector, train on true graphs with its simulated errors."""
     scene_graphs: Graphs = ()
     """Any generator's graphs in GQA's form, for all splits. This knowledge is called external."""
     generated_questions: Annotated[int, Meta(ge=0)] = 0
     """Also train on this many generated questions for each training graph."""
+    train_images: Annotated[Size | None, default("all")] = None
+    """Train on at most this many images, which are chosen by a hash of their ids."""
     limit: Annotated[Size | None, _NONE] = None
     """A quick trial: use at most this many questions of each split."""
     train: tuple[str, ...] = ("train_balanced",)
@@ -113,10 +120,12 @@ class Experiment(Runtime, Training, Common):
 @dataclass(frozen=True, kw_only=True)
 class _Setting(Common):
     knowledge: Annotated[str, default("detected")] = AUTO
-    """What the model knows of an image: detected, statistical, ground-truth, external, regions or
-    none."""
+    """What the model knows of an image: detected, statistical, ground-truth, simulated, external,
+    regions or none."""
     reasoner: Annotated[str, default("mac")] = AUTO
     """Late-fusion mac, late-fusion msca, or graph, which reads the whole scene graph."""
+    executor: bool = False
+    """Also parse questions into programs, run those on the graph, and mix their answers in."""
     init: Annotated[Path | None, _NONE] = None
     """A run to continue or fine-tune. Its model, knowledge and data become the defaults."""
     test: Annotated[str | None, default("submission_all, testdev_balanced or --val")] = None
@@ -130,6 +139,8 @@ class _Setting(Common):
 @dataclass(frozen=True, kw_only=True)
 class Submit(Experiment, _Setting):
     """Build knowledge, train a reasoner, score it and write the submission."""
+
+    parser: ParserOptions = ParserOptions()  # noqa: RUF009 (frozen)
 
 
 @dataclass(frozen=True, kw_only=True)

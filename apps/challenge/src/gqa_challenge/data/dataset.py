@@ -1,17 +1,20 @@
 """Questions joined with what is known of their images."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Self
 
 import numpy as np
+from gqa_engine import step_seed
 from gqa_knowledge import Knowledge, RegionStore
 from gqa_vocab import tokenize
 from numpy.typing import NDArray
 
 from gqa_challenge.data.images import Images
-from gqa_challenge.data.knowledge import KNOWLEDGE
+from gqa_challenge.data.knowledge import KNOWLEDGE, GraphSource
+from gqa_challenge.data.knowledge.base import Graphs
 from gqa_challenge.data.questions import Lexicon, QuestionTable
 
 Indices = NDArray[np.int64]
@@ -31,6 +34,8 @@ class Dataset:
     ) -> None:
         self.questions, self.knowledge, self.regions = questions, knowledge, regions
         self.lexicon = lexicon
+        self.redraw: Callable[[int], Dataset] | None = None  # by epoch, where knowledge changes
+        self.graphs: Callable[[], Graphs] | None = None  # what the knowledge was made from
         self.word_ids = lexicon.word_ids(questions.words)
         self.answer_ids = np.append(lexicon.answer_ids(questions.answers), -1)
         self._labels = knowledge.labels if knowledge else []
@@ -88,21 +93,38 @@ class Dataset:
 
 
 def build_dataset(
+    images: Images, splits: Sequence[str], questions: QuestionTable, lexicon: Lexicon
+) -> Dataset:
+    """Questions to answer, with their images as the run sees them."""
+    source, ids = KNOWLEDGE[images.config.knowledge], questions.image_ids
+    lexicon.require_known(questions, " and ".join(splits) or "these questions")
+    data = Dataset(questions, lexicon, source.build(images, splits, ids), images.regions(ids))
+    if isinstance(source, GraphSource):
+        data.graphs = partial(source.graphs, images, splits, ids)
+    return data
+
+
+def build_training_set(
     images: Images,
     splits: Sequence[str],
     questions: QuestionTable,
-    lexicon: Lexicon | None = None,
-    *,
-    training: bool = False,
+    seed: int,
+    start: Lexicon | None,
 ) -> Dataset:
-    """The one place where a data set is assembled. A training set adds its words, labels and
-    answers to the lexicon."""
-    knowledge = KNOWLEDGE[images.config.knowledge].build(images, splits, questions.image_ids)
-    if training or lexicon is None:
-        own = Lexicon.of(questions, _labels(knowledge, questions.image_ids))
-        lexicon = lexicon.extended(own) if lexicon else own
-    lexicon.require_known(questions, " and ".join(splits) or "these questions")
-    return Dataset(questions, lexicon, knowledge, images.regions(questions.image_ids))
+    """Its words, labels and answers make the lexicon, or extend `start`."""
+    source, ids = KNOWLEDGE[images.config.knowledge], questions.image_ids
+
+    def draw(epoch: int) -> Knowledge | None:
+        return source.draw(images, splits, ids, step_seed(seed, epoch, 0))
+
+    drawn = draw(0)
+    knowledge = drawn or source.build(images, splits, ids)
+    lexicon, regions = Lexicon.of(questions, _labels(knowledge, ids)), images.regions(ids)
+    data = Dataset(questions, start.extended(lexicon) if start else lexicon, knowledge, regions)
+    if drawn:
+        lexicon = data.lexicon
+        data.redraw = lambda epoch: Dataset(questions, lexicon, draw(epoch), regions)
+    return data
 
 
 def _labels(knowledge: Knowledge | None, image_ids: Sequence[str]) -> list[str]:

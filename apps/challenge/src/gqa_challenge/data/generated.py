@@ -1,7 +1,7 @@
 """Generated questions, which appear as two more splits of a data folder."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,7 @@ class Generation:
     graphs: tuple[str, ...]  # the splits whose scene graphs are asked about, such as "train"
     held_out: tuple[str, ...]  # the splits whose images get no training question
     seed: int
+    max_images: int | None = None
 
 
 class GeneratedData(DataFolder):
@@ -68,8 +69,9 @@ class GeneratedData(DataFolder):
         images = {GENERATED_TRAIN: set[str]().union(*by_file)}
         if GENERATED_VAL in self._generation.held_out:
             count = min(-(-len(by_file[0]) // _VAL_SHARE), _MOST_VAL_IMAGES)
-            images[GENERATED_VAL] = set(sorted(by_file[0], key=fingerprint)[:count])
+            images[GENERATED_VAL] = set(choose(by_file[0], count))
             images[GENERATED_TRAIN] -= images[GENERATED_VAL]
+        images[GENERATED_TRAIN] = set(choose(images[GENERATED_TRAIN], self._generation.max_images))
         if not all(images.values()):
             raise RunError(f"{files[0]} has too few graphs with objects to generate questions from")
         generator = Generator(
@@ -80,6 +82,11 @@ class GeneratedData(DataFolder):
             shown = progress(graphs(ids), "Generating", len(ids), logger)
             questions = generator.questions(shown, self._generation.per_image)
             write_questions(out / f"{split}_questions.json", questions)
+
+
+def choose(image_ids: Iterable[str], count: int | None) -> list[str]:
+    """By a hash of the ids, so that choices from two sets agree where the sets overlap."""
+    return sorted(image_ids, key=fingerprint)[:count]
 
 
 def with_generated(data: DataFolder, generation: Generation | None, cache: Cache) -> DataFolder:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import gqa_knowledge
 import gqa_toy
 import numpy as np
 from gqa_data import (
+    DataError,
     DataFolder,
     ObjectFeatures,
     Regions,
@@ -21,8 +22,8 @@ from gqa_data import (
     read_photo,
     write_scene_graphs,
 )
-from gqa_detect import SOURCES, Detectors, FeatureStatistics
-from gqa_engine import format_size, progress, require_space
+from gqa_detect import SOURCES, Detection, Detectors, FeatureStatistics
+from gqa_engine import barrier, format_size, get_rank, get_world_size, progress, require_space
 from gqa_knowledge import Knowledge, RegionStore, RowLimits, write_regions
 from gqa_vocab import Vocabulary
 from numpy.typing import NDArray
@@ -46,6 +47,7 @@ class InputConfig:
     counted: Counted | None = None
     threshold: float | None = None
     scene_graphs: tuple[str, ...] = ()  # the files of external knowledge
+    simulated: tuple[str, ...] = ()  # the splits in which simulated graphs stand in for detections
     extractor: str | None = None  # of the data folder's features, where they record it
 
     def needs(self, what: str) -> bool:
@@ -57,7 +59,7 @@ class InputConfig:
         """Refuses a folder that lacks the features or photos that the run reads."""
         if self.needs("features") and not data.has_features:
             raise RunError(f"{data.root} has no object features; unpack objectFeatures.zip there")
-        if self.needs("photos") and not data.has_photos:
+        if self.needs("photos") and not (data.has_photos or self.simulated):
             raise RunError(f"{data.root} has no photos to detect in; unpack images.zip there")
 
 
@@ -71,6 +73,7 @@ class Scene:
     graph: SceneGraph | None = None  # what the knowledge was made from
     photo: Path | None = None
     upright: bool = False  # EXIF rotation: right for a user's photo, wrong for an annotated one
+    simulated: bool = False
 
     def pixels(self) -> NDArray[np.uint8] | None:
         """The photo, turned as the boxes are."""
@@ -139,6 +142,19 @@ class Images:
         with self.data.object_features() as features:
             return features[image_id]
 
+    def detect(self, image_ids: Sequence[str]) -> Iterator[Detection]:
+        assert self.detectors is not None
+        return self.detectors.detect(
+            self.data, image_ids, cache=photo_cache(self.cache, self.config)
+        )
+
+    def share_detection(self, image_ids: Iterable[str]) -> None:
+        """Under torchrun, each process puts its share of the photos into the cache."""
+        if get_world_size() > 1 and self.detectors and photo_cache(self.cache, self.config):
+            ids = sorted(image for image in set(image_ids) if has_photo(self.data, image))
+            deque(self.detect(ids[get_rank() :: get_world_size()]), maxlen=0)
+            barrier(long=True)
+
     def detections(self, image_ids: Sequence[str]) -> Path:
         """A folder with graphs.json, and the detector's own regions if the run reads those."""
         detectors, ids = self.detectors, sorted(image_ids)
@@ -148,7 +164,7 @@ class Images:
         def build(path: Path) -> None:
             logger.info("Detecting in %s images", f"{len(ids):,}")
             graphs: list[tuple[str, SceneGraph]] = []
-            found = detectors.detect(self.data, ids)
+            found = self.detect(ids)
 
             def regions() -> Iterator[tuple[str, Regions]]:
                 for detection in found:
@@ -171,6 +187,19 @@ class Images:
             seen,
         )
         return self.cache.entry("detections", (inputs, gqa_detect, gqa_knowledge), build)
+
+
+def has_photo(data: DataFolder, image_id: str) -> bool:
+    try:
+        return bool(data.photo(image_id))
+    except DataError:
+        return False
+
+
+def photo_cache(cache: Cache, config: InputConfig) -> Path | None:
+    """Where the detector keeps what it computed for each photo, if it does."""
+    caches = config.detector and SOURCES[config.detector].caches_photos
+    return cache.folder("photos") if caches else None
 
 
 def spread(items: Sequence[str], most: int) -> Sequence[str]:

@@ -72,14 +72,19 @@ class QuestionTable:
         columns = map(np.asarray, (image, answer, offsets, tokens))
         return cls(list(images), list(words), list(answers), pack_strings(ids), *columns)
 
+    def text(self, question: int) -> str:
+        """Its tokens, with spaces between them."""
+        tokens = self.tokens[self.offsets[question] : self.offsets[question + 1]]
+        return " ".join(self.words[token] for token in tokens)
+
     def select(self, questions: NDArray[np.int64]) -> "QuestionTable":
         """A table of these questions alone, which no other question has shaped."""
-        ids, offsets = self.ids(), self.offsets
+        ids = self.ids()
         return QuestionTable.of(
             Example(
                 ids[index],
                 self.image_ids[self.image[index]],
-                " ".join(self.words[t] for t in self.tokens[offsets[index] : offsets[index + 1]]),
+                self.text(index),
                 self.answers[self.answer[index]] if self.answer[index] >= 0 else None,
             )
             for index in questions.tolist()

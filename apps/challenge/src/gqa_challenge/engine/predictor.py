@@ -48,7 +48,7 @@ class Predictor:
         plan, runner = self.plan(data)[get_rank() :: get_world_size()], self.runner
         if runner:
             batches = runner.loader(self._loader(data), self.batch_size)(plan)
-            found = (runner(self._best, batch).clone() for batch in batches)
+            found: Iterator[Tensor] = (runner(self._best, batch).clone() for batch in batches)
         else:
             found = self._by_chunk(data, plan, self._best)
         best = list(progress(found, "Predicting", len(plan), logger))
@@ -136,6 +136,11 @@ class TopAnswers(NamedTuple):
     answers: list[str]
     ids: Indices  # (questions, k) into `answers`, best first
     probabilities: NDArray[np.float32]  # (questions, k)
+
+    def best(self, data: Dataset) -> Iterator[tuple[str, str]]:
+        """(question id, answer) pairs."""
+        answers = map(self.answers.__getitem__, self.ids[:, 0])
+        return zip(data.questions.ids(), answers, strict=True)
 
 
 def top_answers(members: Sequence[tuple[Predictor, Dataset]], k: int) -> TopAnswers:

@@ -128,6 +128,7 @@ class Trainer:
         seed: int,
         checkpoint: Path,
         *,
+        val_name: str = "val",
         validate_first: bool = False,
         tensorboard: bool = False,
     ) -> Model:
@@ -148,7 +149,8 @@ class Trainer:
                 accuracy = self.validate(val)
                 state.curves.append({"step": state.step, "epoch": epoch, "val_accuracy": accuracy})
                 loss = f"loss {state.losses[-1]:.3f}, " if epoch else ""
-                logger.info("Epoch %d/%d: %sval %.2f%%", epoch, schedule.epochs, loss, accuracy)
+                done = epoch, schedule.epochs, loss, val_name, accuracy
+                logger.info("Epoch %d/%d: %s%s %.2f%%", *done)
             draw = epoch >= schedule.epochs or time.monotonic() - drawn > _SAVE_EVERY
             if state.curves and is_main_process():
                 write_curves(checkpoint.parent, state.curves, draw, tensorboard)
@@ -158,6 +160,8 @@ class Trainer:
             if not state.step:
                 self.model.begin_training()
                 self.ema_model.begin_training()
+            if train.redraw and epoch:
+                loader = self.loader(train.redraw(epoch))
             self.train_one_epoch(loader, schedule, checkpoint)
 
     def validate(self, val: Dataset) -> float:

@@ -76,7 +76,7 @@ class Explorer:
             raise RunError(f"{run.folder} has no scores yet; repeat its `gqa submit` to finish it")
         self._asker, self._images = asker, run.images(data, asker.cache, scene_graphs)
         self._lock = Lock()  # requests come on several threads, and share the models
-        self._executor = Executor()
+        self._executor = Executor(run.answerer.statistics if run.answerer else None)
         self._uploads = Uploads(asker) if reads_photos(self._images.config) else None
         self._scene = lru_cache(_SCENES_KEPT)(self._load_scene)
         self._true_graphs = cache(self._read_true_graphs)
@@ -153,6 +153,11 @@ class Explorer:
                 programs, error = _programs(entry), None
             except ProgramError as unread:
                 programs, error = [], f"The question's program cannot be read: {unread}"
+            if reply.program:
+                note = "The run parsed this program from the question, and mixes its answers in."
+                programs.insert(
+                    0, TitledProgram("Parsed program", note, parse_program(reply.program))
+                )
             missed = entry.answer if entry and entry.answer != reply.answer else None
             views = [view_program(each, self._executor, seen, true, missed) for each in programs]
         return AnswerView(reply, views, error)
@@ -169,6 +174,7 @@ class Explorer:
         knowledge = self._images.config.knowledge
         if scene.graph and knowledge == "ground-truth":
             return scene, (both := Graph(_TRUE_GRAPH, scene.graph)), both
+        knowledge = "simulated" if scene.simulated else knowledge
         seen = Graph(f"{knowledge.capitalize()} graph", scene.graph) if scene.graph else None
         return scene, seen, Graph(_TRUE_GRAPH, true) if true else None
 

@@ -12,14 +12,14 @@ from gqa_eval import score
 
 from gqa_challenge.data.dataset import build_dataset
 from gqa_challenge.data.images import Images
-from gqa_challenge.data.knowledge import KNOWLEDGE, require_inputs
+from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.data.questions import TESTDEV, QuestionTable, question_table
-from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.errors import RunError
 from gqa_challenge.explore.catalog import Catalog, Entry
+from gqa_challenge.run.answer import answer
 from gqa_challenge.run.evaluate import caveat
 from gqa_challenge.run.manifest import SUBMISSION_FILE, VAL_PREDICTIONS
-from gqa_challenge.run.run import Run, decode_answers
+from gqa_challenge.run.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -150,11 +150,11 @@ class Splits:
         run, images = self._run, self._images
         images.check()
         if self._covered is None:  # given graphs may cover a part of the split
-            require_inputs(images.config, images.data, [split.name])
+            KNOWLEDGE[images.config.knowledge].require(images.config, images.data, [split.name])
         table = QuestionTable.of(Example(e.id, e.image, e.question) for e in entries)
         with self._model_lock:
             data = build_dataset(images, [split.name], table, run.lexicon)
-            said = dict(decode_answers(data, Predictor(run.model, run.hardware).answers(data)))
+            said = dict(answer([(run, data)]).best(data))
         for entry in entries:
             entry.prediction = said[entry.id]
         key = {e.id: {"imageId": e.image, "question": "", "answer": e.answer} for e in entries}

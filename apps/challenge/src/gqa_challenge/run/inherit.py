@@ -49,6 +49,7 @@ def _inherit(flags: Submit, parent: Manifest, folder: Path) -> Submit:
         detectors=flags.detectors or (folder / DETECTORS if own_detectors else None),
         threshold=config.threshold if same and flags.threshold is None else flags.threshold,
         scene_graphs=flags.scene_graphs or tuple(map(Path, config.scene_graphs if same else ())),
+        executor=flags.executor or bool(plan.parser and source and source.has_graphs),
         boxes=flags.boxes or plan.recipe.boxes,
         model=filled(flags.model, plan.recipe),
         rows=filled(flags.rows, plan.recipe.rows) if source and source.has_graphs else flags.rows,

@@ -12,7 +12,10 @@ from typing import Any, Self
 
 import gqa_detect
 import gqa_knowledge
+import gqa_parser
+import gqa_programs
 import gqa_vocab
+import numpy as np
 from gqa_data import DataFolder, atomic_path, check_outputs, fingerprint
 from gqa_detect import SOURCES
 from gqa_engine import Hardware, get_rank, init_process_group, is_main_process, main_process_first
@@ -26,8 +29,8 @@ from gqa_challenge.config.options import flatten
 from gqa_challenge.config.recipe import Preset
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.code import describe_code
-from gqa_challenge.data.generated import with_generated
-from gqa_challenge.data.images import open_data
+from gqa_challenge.data.generated import choose, with_generated
+from gqa_challenge.data.images import has_photo, open_data
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.data.questions import QuestionTable, question_table
 from gqa_challenge.errors import RunError
@@ -84,10 +87,14 @@ class Job:
     @cached_property
     def tables(self) -> tuple[QuestionTable, ...]:
         """The questions of train, val and test."""
-        tables = (
+        tables = [
             question_table([f for s in splits for f in self.data.question_files(s)], self.cache)
             for splits in (self.plan.train, [self.plan.val], [self.plan.test])
-        )
+        ]
+        train, most = tables[0], self.plan.train_images
+        if most and len(train.image_ids) > most:
+            kept = np.isin(train.image_ids, choose(train.image_ids, most))
+            tables[0] = train.select(np.flatnonzero(kept[train.image]))
         if (limit := self.plan.limit) is None:
             return tuple(tables)
         # Image by image, so that a trial also prepares few images.
@@ -102,6 +109,12 @@ class Job:
         return frozenset(self.tables[0].image_ids) | (
             self.parent.trained_on if self.parent else set()
         )
+
+    @property
+    def training_images(self) -> set[str]:
+        """Only these images' scene graphs may shape the run."""
+        train, val, test = self.tables
+        return set(train.image_ids) - {*val.image_ids, *test.image_ids}
 
     @property
     def glove(self) -> Path | None:
@@ -140,7 +153,7 @@ class Job:
             return f"other code ({names}; add --allow-code-changes if that changes no result)"
         return None
 
-    def begin(self, detectors: Path | None) -> None:
+    def begin(self, detectors: Path | None, answerer: Path | None) -> None:
         """Called once everything is prepared, so that a failure before it costs no older run."""
         if not is_main_process():
             return
@@ -160,6 +173,9 @@ class Job:
         if detectors:
             with atomic_path(self.out / files.DETECTORS) as copy:
                 shutil.copytree(detectors, copy)
+        if answerer:
+            with atomic_path(self.out / files.ANSWERER) as copy:
+                shutil.copyfile(answerer, copy)
 
     def _inputs(self, version: int = files.FORMAT_VERSION) -> dict[str, str]:
         plan, data, config = self.plan, self.data, self.plan.input
@@ -168,7 +184,7 @@ class Job:
         inputs |= {"GloVe": self.glove, "detectors": self.flags.detectors}
         if self.flags.init:
             inputs["--init"] = self.flags.init / files.MODEL
-        if source.uses_vocabulary or config.detector:
+        if source.uses_vocabulary or config.detector or plan.parser:
             inputs["scene graphs"] = train_graphs(plan, data)
         inputs |= source.inputs(config, data, plan.splits)
         if config.needs("features"):
@@ -176,7 +192,10 @@ class Job:
                 inputs["object features"] = features.files
         if config.detector and config.needs("photos") and version > 1:  # 1 knew them by their time
             detector = SOURCES[config.detector]
-            inputs["photos"] = [detector.inputs(data, table.image_ids) for table in self.tables]
+            inputs["photos"] = [
+                detector.inputs(data, [i for i in table.image_ids if has_photo(data, i)])
+                for table in self.tables
+            ]
         return {name: self.cache.fingerprint(v, version=version) for name, v in inputs.items()}
 
     def _code(self) -> dict[str, str]:
@@ -187,6 +206,7 @@ class Job:
             "knowledge": (describe_code(KNOWLEDGE[config.knowledge]), data_code),
             "gqa-knowledge": (gqa_knowledge, gqa_vocab),
             "gqa-detect": gqa_detect if config.detector else None,
+            "gqa-parser": (gqa_parser, gqa_programs) if self.plan.parser else None,
         }
         return {name: fingerprint(value) for name, value in code.items()}
 

@@ -23,6 +23,7 @@ SUBMISSION_FILE, VAL_PREDICTIONS, METRICS = (
     "val_predictions.json",
     "metrics.json",
 )
+ANSWERER = "parser.safetensors"
 _FILES = (CONFIG, MODEL, CHECKPOINT, DETECTORS, SUBMISSION_FILE, VAL_PREDICTIONS, METRICS)
 _RENAMED_IN_2 = {
     "word_scale": "embed_init_std",
@@ -42,6 +43,9 @@ class Result:
     accuracy: float
     interval: tuple[float, float] | None
     file: str  # all of the split's metrics
+    # Where some of its graphs are simulated: the score on the images that have a photo.
+    detected: "Result | None" = None
+    questions: int | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ def _migrate(fields: dict[str, Any]) -> dict[str, Any]:
 
 def run_files(folder: Path) -> list[Path]:
     """What a run writes. The manifest is last, so that a removal in this order can be repeated."""
-    names = *_FILES, CURVES, CURVES_PICTURE, TENSORBOARD
+    names = *_FILES, ANSWERER, CURVES, CURVES_PICTURE, TENSORBOARD
     return [*(folder / name for name in names), *folder.glob("metrics_*.json"), folder / MANIFEST]
 
 

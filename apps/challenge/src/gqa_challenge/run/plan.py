@@ -6,6 +6,7 @@ from typing import Any
 
 from gqa_data import DataFolder, split_tier
 from gqa_detect import SOURCES, Detectors, DetectorSettings, detector_preset
+from gqa_parser import ParserConfig
 from gqa_toy import is_toy
 
 from gqa_challenge.config.flags import RegionsName, Runtime, Submit
@@ -14,7 +15,8 @@ from gqa_challenge.config.recipe import ALL_STREAMS, Preset, Recipe
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.generated import GENERATED_TRAIN, GENERATED_VAL, Generation, with_generated
 from gqa_challenge.data.images import InputConfig
-from gqa_challenge.data.knowledge import KNOWLEDGE, describe, find_source, require_inputs
+from gqa_challenge.data.knowledge import KNOWLEDGE, describe, find_source
+from gqa_challenge.data.knowledge.detected import without_photo
 from gqa_challenge.data.questions import SUBMISSION, TESTDEV
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import ReasonerSpec
@@ -34,6 +36,8 @@ class Plan:
     seed: int
     toy: bool
     generation: Generation | None = None
+    parser: ParserConfig | None = None  # None unless the executor's answers are mixed in
+    train_images: int | None = None
     limit: int | None = None
     init: str | None = None  # the name of the run that it started from
     overrides: tuple[str, ...] = ()  # how the settings differ from the preset, for people to read
@@ -60,6 +64,7 @@ class Plan:
             f"reasoner {self.reasoner}",
             f"preset {self.preset}{changed}",
         ]
+        parts += ["mixed with the executor on parsed programs"] if self.parser else []
         if self.generation:
             alone = " and no real ones" * (self.train == (GENERATED_TRAIN,))
             parts.append(f"{self.generation.per_image} generated questions a graph{alone}")
@@ -76,17 +81,22 @@ def make_plan(
     config = _input(flags, data, spec)
     train, val, test, generation = _splits(flags, data, config)
     data, splits = with_generated(data, generation, cache), [*train, val, test]
-    config = source.configure(config, data, splits)
+    config = _simulate(flags, source.configure(config, data, splits), data, train, val)
     if generation and config.counted:
         raise RunError("--generated-questions does not go with statistical knowledge")
     config.check(data)
-    require_inputs(config, data, splits)
+    KNOWLEDGE[config.knowledge].require(config, data, splits)
     preset = flags.preset or usual
     detection = None
     if config.detector and not flags.detectors:
         detection = with_options(detector_preset(preset), flags.detection)
     elif given := dict(flatten(flags.detection, "detection.")):
         raise RunError(f"{flag(min(given))} applies only to a run that trains detectors")
+    parser = with_options(ParserConfig(), flags.parser) if flags.executor else None
+    if parser and not source.has_graphs:
+        raise RunError(f"--executor runs on scene graphs, which {flags.knowledge} knowledge lacks")
+    if not parser and (given := dict(flatten(flags.parser, "parser."))):
+        raise RunError(f"{flag(min(given))} applies only with --executor")
     base = source.adjust(spec.presets[preset], preset)
     recipe = _recipe(flags, spec, base, custom is not None)
     changes = _changes(base, recipe) | _changes(detector_preset(preset), detection, "detection.")
@@ -102,6 +112,8 @@ def make_plan(
         seed=flags.seed,
         toy=is_toy(data.root),
         generation=generation,
+        parser=parser,
+        train_images=flags.train_images,
         limit=flags.limit,
         init=flags.init.resolve().name if flags.init else None,
         overrides=tuple(
@@ -110,7 +122,9 @@ def make_plan(
     )
     graphs = list(train_graphs(plan, data).values())
     labels = source.uses_vocabulary and not config.detector and not flags.init
-    if (detection and not graphs) or (labels and not source.label_graphs(config, graphs)):
+    if (detection and not graphs) or (
+        (labels or parser) and not source.label_graphs(config, graphs)
+    ):
         raise RunError(
             f"{data.root} has no scene graphs for {train[0]}, from which this run learns "
             + ("detectors; pass --detectors, or " if detection else "its labels; ")
@@ -147,6 +161,7 @@ def resolved_flags(flags: Submit, plan: Plan, data: DataFolder) -> Submit:
         optimizer=group("optimizer"),
         rows=recipe.rows,
         detection=plan.detection or flags.detection,
+        parser=plan.parser or flags.parser,
     )
 
 
@@ -189,7 +204,9 @@ def _splits(
             source.has_graphs and source.missing(config, data, split)
         )
 
-    test = flags.test or next(filter(possible, (SUBMISSION, TESTDEV)), val)
+    # The executor would take hours for the submission's four million questions.
+    usual_tests = (TESTDEV,) if flags.executor else (SUBMISSION, TESTDEV)
+    test = flags.test or next(filter(possible, usual_tests), val)
     for split in (*train, val, test):
         if not (flags.generated_questions and split == GENERATED_VAL):
             data.question_files(split)
@@ -201,8 +218,32 @@ def _splits(
             f"{data.root} has no scene graphs for {' or '.join(tiers)} to generate questions from; "
             "fetch them with `gqa download --parts scene-graphs`"
         )
-    generation = Generation(flags.generated_questions, graphs, (val, test), flags.seed)
+    generation = Generation(
+        flags.generated_questions, graphs, (val, test), flags.seed, flags.train_images
+    )
     return (*train, GENERATED_TRAIN), val, test, generation
+
+
+def _simulate(
+    flags: Submit, config: InputConfig, data: DataFolder, train: tuple[str, ...], val: str
+) -> InputConfig:
+    """Decides in which splits simulated graphs stand in for detections. The test split has none."""
+    source = KNOWLEDGE[config.knowledge]
+    able = source.uses_detector and config.regions != "detector"
+    if not (able and config.detector and SOURCES[config.detector].simulates):
+        if flags.simulate or config.simulated:
+            names = " or ".join(name for name, other in SOURCES.items() if other.simulates)
+            raise RunError(
+                f"simulated graphs need detected or simulated knowledge, --detector {names}, "
+                "and no --regions detector"
+            )
+        return config
+    if config.simulated or flags.simulate is False:
+        return config
+    lacking = flags.simulate or any(without_photo(data, split) for split in train)
+    if not lacking:
+        return config
+    return replace(config, simulated=(*train, val) if without_photo(data, val) else train)
 
 
 def _input(flags: Submit, data: DataFolder, spec: ReasonerSpec) -> InputConfig:
@@ -261,11 +302,15 @@ def choose_detector(flags: Submit, data: DataFolder, regions: RegionsName | None
             raise RunError(f"the detector {name!r} cannot {purpose}; use {' or '.join(able)}")
         return name
     held = {"features": data.has_features, "photos": data.has_photos}
+    if KNOWLEDGE[flags.knowledge].simulates:  # which needs no photo
+        return next(name for name, source in able.items() if source.simulates)
     if name := next((n for n, source in able.items() if held.get(source.needs)), None):
         return name
     works = "statistical, ground-truth" if data.scene_graphs_file(flags.val) else "statistical"
     lacks = "no photos" if data.has_features else "neither object features nor photos"
-    raise RunError(f"{data.root} has {lacks} to detect in; use --knowledge {works} or none")
+    raise RunError(
+        f"{data.root} has {lacks} to detect in; use --knowledge {works} or none, or --config laptop"
+    )
 
 
 def _shown(value: object) -> object:

@@ -3,19 +3,12 @@
 import logging
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
-import gqa_vocab
 import numpy as np
 from gqa_data import iter_scene_graphs
 from gqa_detect import (
     SOURCES,
-    Detectors,
     FeatureStatistics,
-    estimate_training,
-    train_detectors,
-    training_inputs,
 )
 from gqa_engine import (
     format_size,
@@ -27,11 +20,11 @@ from gqa_engine import (
 )
 from gqa_eval import check_scorable
 from gqa_knowledge import graph_knowledge
-from gqa_vocab import Vocabulary, build_vocabulary, load_glove
+from gqa_vocab import Vocabulary, load_glove
 from numpy.typing import NDArray
 
-from gqa_challenge.data.dataset import Dataset, build_dataset
-from gqa_challenge.data.images import Images, spread
+from gqa_challenge.data.dataset import Dataset, build_dataset, build_training_set
+from gqa_challenge.data.images import Images, has_photo, spread
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.data.questions import SUBMISSION, Lexicon
 from gqa_challenge.engine.curves import require_tensorboard
@@ -41,10 +34,13 @@ from gqa_challenge.models.base import Blueprint
 from gqa_challenge.models.model import Model
 from gqa_challenge.run.evaluate import scored_splits
 from gqa_challenge.run.job import Job
+from gqa_challenge.run.learn import detector_cost, learn_detectors, learn_labels, learn_parser
 from gqa_challenge.run.manifest import DETECTORS, MODEL
 from gqa_challenge.run.plan import train_graphs
 
 logger = logging.getLogger(__name__)
+
+_PARSER_SECONDS = 8e-4  # for each question of each step, on one core of a CPU
 
 
 @dataclass(frozen=True)
@@ -65,18 +61,19 @@ def prepare(job: Job) -> Prepared:
         )
         _check(job)
         folder = job.out / DETECTORS if job.earlier and plan.input.detector else job.flags.detectors
-        images = _learn_labels(job, images, folder)
+        images = learn_labels(job, images, folder)
         if is_main_process() and not (job.earlier and (job.out / MODEL).exists()):
             _estimate(job, images)
         if plan.detection and folder is None:
-            folder = _train_detectors(job, images.vocabulary)
-            images = _learn_labels(job, images, folder)
-
+            folder = learn_detectors(job, images.vocabulary)
+            images = learn_labels(job, images, folder)
+    images.share_detection(_detected_images(job))
+    with main_process_first():
         lexicon = job.parent.lexicon if job.parent else None
         if job.parent:  # its features must be the parent's
             statistics = job.parent.images(None, job.cache).feature_statistics
             images = replace(images, feature_statistics=statistics)
-        training = build_dataset(images, plan.train, train, lexicon, training=True)
+        training = build_training_set(images, plan.train, train, plan.seed, lexicon)
         images = _remember_training(images, training)
         scoring = build_dataset(images, [plan.val], val, training.lexicon)
         same = plan.test == plan.val
@@ -87,7 +84,7 @@ def prepare(job: Job) -> Prepared:
         blueprint = Blueprint.of(plan.reasoner, replace(plan.recipe, word_width=width), training)
         if job.parent:
             Model(blueprint, job.reasoner).start_from(job.parent.model)  # refuses a misfit
-        job.begin(folder)
+        job.begin(folder, None if job.earlier else learn_parser(job, images))
     return Prepared(images, training, scoring, submitting, blueprint, vectors)
 
 
@@ -122,75 +119,19 @@ def _check(job: Job) -> None:
     if plan.input.needs("features"):
         with data.object_features() as features:
             sum(map(features.count, sorted(every_image)))  # raises for an image that they lack
-    if plan.input.needs("photos"):
+    if plan.input.needs("photos") and not plan.input.simulated:
         list(map(data.photo, sorted(every_image)))
     if (glove := job.glove) and not load_glove(glove, train.words):
         raise RunError(f"{glove} has none of the training words; give GloVe's own file")
 
 
-def _training_images(job: Job) -> set[str]:
-    """Only these images' scene graphs may shape the run."""
-    train, val, test = job.tables
-    return set(train.image_ids) - {*val.image_ids, *test.image_ids}
-
-
-def _learn_labels(job: Job, images: Images, detectors_folder: Path | None) -> Images:
-    """Adds the detectors and their vocabulary, or the vocabulary of the training graphs."""
-    plan = job.plan
-    if detectors_folder:
-        detectors = Detectors.load(detectors_folder, job.hardware.device, job.flags.precision)
-        unseen = {image for table in job.tables[1:] for image in table.image_ids}
-        if leaked := sorted(detectors.trained_on & unseen):
-            raise RunError(
-                f"{detectors_folder} trained on {len(leaked):,} images of {plan.val} or "
-                f"{plan.test}, such as {leaked[0]!r}; train detectors on the train split alone"
-            )
-        for note in detectors.notes:
-            logger.info("%s", note)
-        return replace(images, detectors=detectors, vocabulary=detectors.vocabulary)
-    source = KNOWLEDGE[plan.input.knowledge]
-    if job.parent and not plan.detection:
-        return replace(images, vocabulary=job.parent.vocabulary)
-    if not (plan.detection or source.uses_vocabulary):
-        return images
-    files, ids = list(train_graphs(plan, job.data).values()), _training_images(job)
-    files = files if plan.detection else source.label_graphs(plan.input, files)
-
-    def build(path: Path) -> None:
-        graphs = (g for file in files for image, g in iter_scene_graphs(file) if image in ids)
-        names, attributes, predicates = set[str](), set[str](), set[str]()
-        for item in (item for graph in graphs for item in graph.objects.values()):
-            names.add(item.name)
-            attributes.update(item.attributes)
-            predicates.update(edge.name for edge in item.relations)
-        build_vocabulary(names, attributes, predicates).save(path)
-
-    path = job.cache.entry("vocabulary.json", (files, sorted(ids), gqa_vocab), build)
-    return replace(images, vocabulary=Vocabulary.load(path))
-
-
-def _detector_arguments(job: Job) -> dict[str, Any]:
-    return {
-        "source": job.plan.input.detector,
-        "settings": job.plan.detection,
-        "splits": tuple(train_graphs(job.plan, job.data)),
-        "image_ids": _training_images(job),
-        "precision": job.flags.precision,
-    }
-
-
-def _detector_inputs(job: Job, vocabulary: Vocabulary) -> object:
-    return training_inputs(job.data, vocabulary, seed=job.plan.seed, **_detector_arguments(job))
-
-
-def _train_detectors(job: Job, vocabulary: Vocabulary) -> Path:
-    def build(path: Path) -> None:
-        device, seed = job.hardware.device, job.plan.seed
-        train_detectors(
-            job.data, vocabulary, path, device=device, seed=seed, **_detector_arguments(job)
-        )
-
-    return job.cache.entry("detectors", _detector_inputs(job, vocabulary), build)
+def _detected_images(job: Job) -> list[str]:
+    """The images in which the run detects, if it has a detector."""
+    config = job.plan.input
+    if not config.simulated:
+        return [image for table in job.tables for image in table.image_ids]
+    tables = () if KNOWLEDGE[config.knowledge].simulates else job.tables[1:]
+    return [image for table in tables for image in table.image_ids if has_photo(job.data, image)]
 
 
 def _remember_training(images: Images, train: Dataset) -> Images:
@@ -225,7 +166,7 @@ def _sample(job: Job, images: Images) -> Dataset:
         knowledge = graph_knowledge(islice(graphs, 64), images.vocabulary, images.rows)
         ids = knowledge.image_ids or ids
     else:
-        knowledge = source.build(images, plan.train, ids)
+        knowledge = source.draw(images, plan.train, ids, 0) or source.build(images, plan.train, ids)
     regions = None if untrained and plan.input.regions == "detector" else images.regions(ids)
     about = np.flatnonzero(np.isin(train.image_ids, ids)[train.image])
     return Dataset(train.select(about[:1024]), Lexicon.of(train, []), knowledge, regions)
@@ -235,14 +176,12 @@ def _estimate(job: Job, images: Images) -> None:
     """Says what time and disk the run needs, from a few trial steps, and refuses a full disk."""
     plan, (train, val, test) = job.plan, job.tables
     seconds, cached = 0.0, float(sum(images.uncached_bytes(t.image_ids) for t in job.tables))
-    untrained = plan.detection and images.detectors is None
-    if (
-        untrained
-        and not job.cache.path("detectors", _detector_inputs(job, images.vocabulary)).exists()
-    ):
-        cost = estimate_training(job.data, device=job.hardware.device, **_detector_arguments(job))
-        seconds = cost.seconds + cost.seconds_per_image * sum(len(t.image_ids) for t in job.tables)
+    if plan.detection and images.detectors is None:
+        cost = detector_cost(job, images.vocabulary)
+        seconds = cost.seconds + cost.seconds_per_image * len(set(_detected_images(job)))
         cached += cost.scratch_bytes + cost.disk_bytes
+    if plan.parser and not job.earlier:
+        seconds += plan.parser.steps * plan.parser.batch_size * _PARSER_SECONDS
     sample = _sample(job, images)
     model = Model(Blueprint.of(plan.reasoner, plan.recipe, sample), job.reasoner)
     schedule = Schedule(plan.recipe, len(train), plan.seed)

@@ -11,18 +11,26 @@ import torch
 from gqa_data import DataFolder, open_artifact, save_artifact
 from gqa_detect import Detectors, FeatureStatistics
 from gqa_engine import Hardware
+from gqa_parser import Answerer
 from gqa_vocab import Vocabulary
 
 from gqa_challenge.data.cache import Cache
 from gqa_challenge.data.dataset import Dataset, Indices, build_dataset
 from gqa_challenge.data.generated import with_generated
 from gqa_challenge.data.images import Images, open_data
-from gqa_challenge.data.knowledge import describe, find_source, require_inputs
+from gqa_challenge.data.knowledge import KNOWLEDGE, describe, find_source
 from gqa_challenge.data.questions import Lexicon, question_table
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.base import Blueprint, Factory
 from gqa_challenge.models.model import Model
-from gqa_challenge.run.manifest import DETECTORS, MODEL, Manifest, migrate_recipe, run_files
+from gqa_challenge.run.manifest import (
+    ANSWERER,
+    DETECTORS,
+    MODEL,
+    Manifest,
+    migrate_recipe,
+    run_files,
+)
 from gqa_challenge.run.plan import Plan
 
 _KIND, _VERSION = "gqa-model", 2
@@ -99,6 +107,11 @@ class Run:
         precision: Any = "auto" if self.hardware.bfloat16 else "float32"
         return Detectors.load(self.folder / DETECTORS, self.hardware.device, precision)
 
+    @cached_property
+    def answerer(self) -> Answerer | None:
+        """The parser with its executor, for a run that was trained with --executor."""
+        return Answerer.load(self.folder / ANSWERER) if self.plan.parser else None
+
     def images(
         self, folder: Path | str | None, cache: Cache, scene_graphs: Sequence[Path] = ()
     ) -> Images:
@@ -113,6 +126,7 @@ class Run:
             config = replace(
                 config,
                 knowledge="external",
+                simulated=(),
                 scene_graphs=tuple(str(Path(file).resolve()) for file in scene_graphs),
                 detector=config.detector if config.regions == "detector" else None,
             )
@@ -150,7 +164,7 @@ class Run:
         """A split, seen as the run's training images were."""
         table = question_table(images.data.question_files(split), images.cache)
         images.check()
-        require_inputs(images.config, images.data, [split])
+        KNOWLEDGE[images.config.knowledge].require(images.config, images.data, [split])
         return build_dataset(images, [split], table, self.lexicon)
 
 

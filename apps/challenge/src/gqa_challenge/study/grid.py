@@ -138,6 +138,6 @@ def run_flags(
     for group, name in (option.split(".") for option in unused_options(run, spec)):
         run = replace(run, **{group: replace(getattr(run, group), **{name: None})})
     if not source.uses_detector and run.regions != "detector":
-        return replace(run, detector=None, detectors=None, detection=unset.detection)
+        return replace(run, simulate=None, detector=None, detectors=None, detection=unset.detection)
     # With the study's --regions, so that the graph reasoner sees what MAC sees.
     return replace(run, detector=choose_detector(run, data, flags.regions))

@@ -61,6 +61,8 @@ class Source(ABC):
     detects: ClassVar[bool] = True  # False if it can only be scored
     has_features: ClassVar[bool] = False  # whether its regions have features of its own
     out_of_fold: ClassVar[bool] = False  # whether nothing that reads an image trained on it
+    simulates: ClassVar[bool] = False  # whether its folder has an `ErrorModel`
+    caches_photos: ClassVar[bool] = False  # whether it keeps its work on each photo in `cache`
     min_images: ClassVar[int] = 2  # annotated images that training needs
     notes: Sequence[str] = ()  # what a run that uses it should tell its user
     thresholds: Thresholds | None = None

@@ -54,6 +54,7 @@ _NO_PROPOSALS = Proposals("", Regions(np.zeros((0, 0), "f"), np.zeros((0, 4), "f
 
 class PretrainedSource(Source):
     needs, has_features, out_of_fold, min_images = "photos", True, True, 0
+    simulates = caches_photos = True
     thresholds: Thresholds
 
     def __init__(self, stored: Stored, hardware: Hardware, precision: Precision) -> None:

@@ -1,0 +1,160 @@
+"""`--config laptop` and simulated graphs, with tiny models of random weights."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from gqa_challenge import Asker, Predict, Run, RunError, predict, read_config, submit
+from gqa_challenge.cli import main
+from gqa_challenge.config.options import checked
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.data.dataset import build_training_set
+from gqa_challenge.data.questions import question_table
+from gqa_challenge.run.evaluate import summary
+from gqa_data import DataFolder, read_predictions, read_questions
+from PIL import Image
+
+TESTDEV = "questions/testdev_balanced_questions.json"
+
+
+def images_of(data, split):
+    return sorted({q.image_id for q in read_questions(DataFolder(data).question_files(split))})
+
+
+@pytest.fixture(scope="module")
+def data(world, tmp_path_factory):
+    """No features, and photos for testdev, a third of train and half of val."""
+    folder = tmp_path_factory.mktemp("laptop") / "data"
+    shutil.copytree(world, folder, ignore=shutil.ignore_patterns("objects", "toy.json"))
+    for image in images_of(folder, "train_balanced")[8:] + images_of(folder, "val_balanced")[2:]:
+        DataFolder(folder).photo(image).unlink()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def laptop(data, cache, tiny_models):
+    models = {"siglip": str(tiny_models / "siglip"), "detr": str(tiny_models / "detr")}
+    small = {"detr_side": 128, "box_epochs": 1}
+    flags = replace(
+        read_config("laptop"),
+        data=data,
+        cache=cache,
+        device="cpu",
+        epochs=2,
+        generated_questions=3,
+        model={"dim": 32, "steps": 1},
+        detection={"epochs": 1, "max_objects": 8, "pretrained": models | small},
+        parser={"generated_questions": 500, "steps": 200, "dim": 24},
+    )
+    return checked(type(flags), flags)
+
+
+@pytest.fixture(scope="module")
+def run(laptop, tmp_path_factory):
+    return submit(replace(laptop, out=tmp_path_factory.mktemp("run")))
+
+
+def test_a_simulated_score_is_labelled_and_kept_apart_from_detected_ones(run):
+    testdev, val, photos = (line for line in summary(run).splitlines() if "% on " in line)
+
+    assert "trained on simulated graphs" in summary(run).splitlines()[0]
+    assert testdev.startswith("Accuracy")
+    assert "simulated" not in testdev
+    assert val.startswith("Simulated")
+    assert "the 40 questions of val_balanced whose image has a photo" in photos
+    assert "simulated" in json.loads((run / "metrics.json").read_text())["caveat"]
+
+
+def test_testdevs_answers_and_programs_change_no_prediction(laptop, run, data, tmp_path):
+    file = shutil.copytree(data, tmp_path / "data") / TESTDEV
+    questions = json.loads(file.read_text()).items()
+    bare = {key: {name: q[name] for name in ("imageId", "question")} for key, q in questions}
+    file.write_text(json.dumps(bare))
+
+    other = submit(replace(laptop, data=tmp_path / "data", out=tmp_path / "run"))
+
+    assert (other / "submission.json").read_bytes() == (run / "submission.json").read_bytes()
+
+
+def test_a_copied_run_answers_about_a_new_photo_as_it_did_in_its_split(run, data, tmp_path, capsys):
+    copy, question = shutil.copytree(run, tmp_path / "run"), next(read_questions(data / TESTDEV))
+    photo = shutil.copy(DataFolder(data).photo(question.image_id), tmp_path / "mine.jpg")
+    picture = tmp_path / "steps.png"
+    asked = "ask", str(copy), str(photo), question.question, f"--cache={tmp_path / 'cache'}"
+
+    main([*asked, "--json", f"--picture={picture}"])
+
+    reply = json.loads(capsys.readouterr().out)
+    assert reply["answers"][0]["text"] == read_predictions(run / "submission.json")[question.id]
+    assert "->".join(step["text"] for step in reply["steps"]) == reply["program"]
+    assert Image.open(picture).height > 600  # the program's line of panels, and the reasoner's
+
+
+def test_an_image_without_a_photo_is_called_simulated(run, data, cache):
+    asker, images = Asker(Run.load(run), cache), images_of(data, "val_balanced")
+    real, simulated = (asker.ask(asker.image(images[i]), "Is there a cup?") for i in (0, -1))
+    assert not real.setting.startswith("a simulated graph")
+    assert simulated.setting.startswith("a simulated graph")
+
+
+def test_a_test_split_is_never_simulated(laptop, data, tmp_path):
+    copy = shutil.copytree(data, tmp_path / "data")
+    DataFolder(copy).photo(images_of(copy, "testdev_balanced")[0]).unlink()
+    with pytest.raises(RunError, match=r"no photo of image .* of testdev_balanced"):
+        submit(replace(laptop, data=copy, test="testdev_balanced", out=tmp_path / "run"))
+
+
+def test_each_epoch_draws_other_errors_and_a_repeat_the_same(run, cache):
+    images = Run.load(run).images(None, Cache(cache))
+    table = question_table(images.data.question_files("train_balanced"), images.cache)
+    train = build_training_set(images, ["train_balanced"], table, 0, None)
+
+    first, second, again = (
+        d.knowledge.streams["objects"].boxes.tobytes()
+        for d in (train, train.redraw(1), train.redraw(1))
+    )
+
+    assert first != second == again
+
+
+def test_scene_graphs_alone_give_a_run_that_reads_photos(laptop, data, cache, tmp_path):
+    shutil.copytree(data / "sceneGraphs", tmp_path / "data/sceneGraphs")
+    run = submit(replace(laptop, data=tmp_path / "data", out=tmp_path / "run", train_images=12))
+    out = tmp_path / "testdev.json"
+
+    predict(Predict(run=run, data=data, split="testdev_balanced", out=out, cache=cache))
+
+    assert len(Run.load(run).trained_on) == 12
+    assert "Accuracy" not in summary(run)
+    assert len(read_predictions(out)) == len(list(read_questions(data / TESTDEV)))
+
+
+def test_simulated_knowledge_reads_no_photo_and_says_so(laptop, run, tmp_path):
+    given = replace(
+        laptop, out=tmp_path, knowledge="simulated", reasoner="mac", executor=False, parser={}
+    )
+    text = summary(submit(given))
+    assert "on val_balanced" in text
+    assert "Accuracy" not in text
+
+
+def test_the_executor_answers_what_an_untrained_reasoner_cannot(flags, laptop, trained, tmp_path):
+    graphs = {"knowledge": "ground-truth", "regions": "off"}
+    mixed = submit(flags(out=tmp_path, executor=True, parser=laptop.parser, **graphs))
+    alone, both = (Run.load(r).manifest.results["val_balanced"] for r in (trained(**graphs), mixed))
+    assert both.accuracy > alone.accuracy + 20
+
+
+def test_two_processes_share_the_photos_and_give_the_same_answers(run, cache, tmp_path):
+    launch = "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
+    local = "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    out = tmp_path / "again.json"
+    asked = "predict", run, "--split=testdev_balanced", f"--out={out}", f"--cache={tmp_path}"
+
+    command = [sys.executable, *launch, *local, "-m", "gqa_challenge", *asked]
+    subprocess.run(command, check=True, capture_output=True)
+
+    assert read_predictions(out) == read_predictions(run / "submission.json")
