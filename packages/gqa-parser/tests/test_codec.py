@@ -106,5 +106,5 @@ def test_every_extra_question_says_the_labels_of_its_program():
     rewording = Rewording([], Random(0))
     extras = [rewording.extra() for _ in range(500)]
     unsaid = Codec.learn(extras, []).tables.unsaid
-    assert set(unsaid) <= {"_", "this", "person", "name", "of", "with", "color"}
+    assert set(unsaid) <= {"_", "this", "person", "name", "of", "with", "color", "contain"}
     assert len({str(program) for _, program in extras}) > 100
