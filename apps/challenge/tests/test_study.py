@@ -12,10 +12,12 @@ import pytest
 import torch
 from gqa_challenge import Run, RunError, Study, run_study, submit
 from gqa_challenge.cli import main
+from gqa_challenge.data.cache import Cache
+from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.run.manifest import exclusive
 from gqa_challenge.run.run import save_model
-from gqa_challenge.study import ablation, command, executor
-from gqa_data import DataError
+from gqa_challenge.study import ablation, command, executor, noise
+from gqa_data import DataError, DataFolder, read_questions
 from gqa_engine import Hardware
 from gqa_programs import Statistics
 
@@ -46,6 +48,35 @@ def done(world, tmp_path_factory):
     (data / VAL).write_text(json.dumps(questions))
     places = {"data": data, "cache": root / "cache", "out": root / "out"}
     flags = Study(**places, device="cpu", epochs=1, thresholds=(1000,), jobs=1)
+    run_study(flags)
+    return flags
+
+
+@pytest.fixture(scope="module")
+def seen(world, tiny_models, done, tmp_path_factory):
+    """A study on photos, which most training images and half of the val images lack."""
+    root = tmp_path_factory.mktemp("photos")
+    data = shutil.copytree(
+        world, root / "data", ignore=shutil.ignore_patterns("objects", "toy.json")
+    )
+    folder = DataFolder(data)
+    for split, kept in (("train_balanced", 4), ("val_balanced", 2)):
+        for image in sorted({q.image_id for q in read_questions(folder.question_files(split))})[
+            kept:
+        ]:
+            folder.photo(image).unlink()
+    models = {"siglip": str(tiny_models / "siglip"), "detr": str(tiny_models / "detr")}
+    pretrained = models | {"detr_side": 128, "box_epochs": 1}
+    flags = replace(
+        done,
+        data=data,
+        cache=root / "cache",
+        out=root / "out",
+        reasoners=("mac", "graph"),
+        thresholds=(3,),
+        batch_size=32,
+        detection={"epochs": 1, "max_objects": 8, "pretrained": pretrained},
+    )
     run_study(flags)
     return flags
 
@@ -140,6 +171,44 @@ def test_the_executors_priors_count_the_training_data_alone(done):
 
     assert counted.images == len({question["imageId"] for question in train.values()})
     assert counted.answers == Counter(question["answer"] for question in train.values())
+
+
+def test_a_simulated_score_never_passes_for_a_detected_one(seen):
+    study, rows = found(seen.out)
+    recorded = Run.load(seen.out / "detected-graph-seed0").manifest.results["val_balanced"]
+    real, simulated = (
+        rows[f"{k} graph"]["scores"]["val_balanced"] for k in ("detected", "simulated")
+    )
+
+    assert (real["images"], simulated["images"]) == (2, 2)
+    assert real["accuracy"] == pytest.approx(recorded.detected.accuracy)
+    assert (real["accuracy"] + simulated["accuracy"]) / 2 == pytest.approx(recorded.accuracy)
+    assert list(rows["simulated executor"]["scores"]) == ["val_balanced"]
+    assert "trained on simulated graphs" in rows["detected mac"]["knowledge"]
+    assert "trained on simulated graphs" in study["verdict"]["text"]
+    seeing = [g for g in study["gaps"]["knowledge"] if g["first"]["knowledge"] == "ground-truth"]
+    assert [g["images"] for g in seeing if g["second"]["knowledge"] == "detected"] == [2, 2, 2]
+    assert [(g["first"]["knowledge"], g["split"]) for g in study["gaps"]["reasoner"]] == [
+        ("detected", "testdev_balanced"),
+        ("simulated", "val_balanced"),
+        ("ground-truth", "val_balanced"),
+    ]
+
+
+def test_the_noise_curves_run_from_true_graphs_to_simulated_ones_and_are_kept(seen, monkeypatch):
+    study, _ = found(seen.out)
+    curves = {curve["reasoner"]: curve["accuracies"] for curve in study["noise"]}
+    run = Run.load(seen.out / "detected-graph-seed0")
+    images = run.images(None, Cache(seen.cache))
+    images = replace(images, config=replace(images.config, knowledge="simulated"))
+    data = run.dataset(images, "val_balanced")
+    right = Predictor(run.model, run.hardware).answers(data) == data.answers()
+
+    assert list(curves) == ["mac", "graph", "executor"]
+    assert curves["graph"][-1] == pytest.approx(100 * right.mean())
+    assert curves["executor"][0] > 90 > curves["executor"][-1]
+    forbid(monkeypatch, noise, "_simulated")
+    assert found(run_study(seen))[0] == study
 
 
 def test_a_trial_from_a_config_with_external_graphs_and_generated_questions(done, tmp_path):
@@ -339,7 +408,9 @@ CUT_OFF = """() => {
 
 @pytest.mark.browser
 @pytest.mark.parametrize("width", [390, 700, 1280])
-def test_the_report_shows_every_score_whole(done, browser, width):
+@pytest.mark.parametrize("name", ["done", "seen"])
+def test_the_report_shows_every_score_whole(request, browser, name, width):
+    done = request.getfixturevalue(name)
     study, rows = found(done.out)
     with browser.new_page(viewport={"width": width, "height": 800}) as page:
         page.goto((done.out / "report.html").as_uri())
@@ -355,12 +426,13 @@ def test_the_report_shows_every_score_whole(done, browser, width):
 
 
 @pytest.mark.browser
-def test_the_chart_stands_alone(done, browser):
+@pytest.mark.parametrize("name", ["chart.svg", "noise.svg"])
+def test_a_chart_stands_alone(seen, browser, name):
     with browser.new_page() as page:
-        page.goto((done.out / "chart.svg").as_uri())
+        page.goto((seen.out / name).as_uri())
 
         assert page.evaluate(CUT_OFF) == []
-        assert "<b>&data; preset small" in page.locator("text.quiet").first.text_content()
+        assert "data; 480 real questions" in page.locator("text.quiet").first.text_content()
 
 
 @pytest.mark.browser

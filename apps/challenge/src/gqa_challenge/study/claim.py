@@ -42,6 +42,12 @@ def judge(rows: Sequence[Row], gaps: Gaps, toy: bool) -> Verdict:
     return Verdict(outcomes[0], " ".join([*_context(rows), *sentences]), findings)
 
 
+def training_questions(rows: Sequence[Row]) -> str | None:
+    """Of the deciding rows, where there are any."""
+    ordered = sorted(rows, key=lambda row: row.setting.knowledge not in DECIDING)
+    return next((row.budget.questions for row in ordered if row.budget), None)
+
+
 def _finding(reasoner: str, table: dict[Setting, Row], gaps: Gaps, toy: bool) -> Finding:
     """MAC is the control of every other reasoner, so all reasoner gaps count for it."""
     detected, true = own = [Setting(knowledge, reasoner) for knowledge in DECIDING]
@@ -101,9 +107,10 @@ def _context(rows: Sequence[Row]) -> list[str]:
             f"From detections, accuracy on {first.questions:,} questions of {split} is "
             f"{_listed(scores)}."
         )
-    deciding = (row.budget for row in rows if row.setting.knowledge in DECIDING)
-    if budget := next(filter(None, [*deciding, *(row.budget for row in rows)]), None):
-        sentences.append(f"Training used {budget.questions}.")
+    if questions := training_questions(rows):
+        sentences.append(f"Training used {questions}.")
+    if any(row.trained_on_simulated for row in detected):
+        sentences.append("The detected rows trained on simulated graphs.")
     return sentences
 
 

@@ -110,7 +110,7 @@ def _study(flags: Study, out: Path) -> StudyResults:
         finished = {s: own for s, own in jobs.items() if s in collector.answers}
         executor, toy = collector.executor_rows(finished), is_toy(data.root)
         gaps = find_gaps([*rows, *executor], collector.gap)
-        given = "epochs", "batch_size", "learning_rate", "limit"
+        given = "epochs", "batch_size", "learning_rate", "train_images", "limit"
         groups = "model", "optimizer", "rows", "detection"
         results = StudyResults(
             data=data.root.resolve().name if flags.data else "toy",
@@ -124,7 +124,7 @@ def _study(flags: Study, out: Path) -> StudyResults:
             rows=rows,
             executor=executor,
             gaps=gaps,
-            noise=[],
+            noise=collector.noise(finished),
             verdict=judge(rows, gaps, toy),
             notes=collector.notes,
         )

@@ -23,6 +23,7 @@ def inputs_of(plan: Plan) -> Inputs:
         boxes=recipe.boxes,
         regions=plan.input.regions,
         streams=recipe.streams,
+        text_encoder=recipe.text_encoder,
     )
 
 
@@ -68,7 +69,7 @@ def control_flags(mac: Submit, other: Job) -> Submit:
         detection=other.flags.detection,
         boxes=recipe.boxes,
         rows=_best_labels(recipe.rows),
-        model=replace(mac.model, streams=recipe.streams),
+        model=replace(mac.model, streams=recipe.streams, text_encoder=recipe.text_encoder),
         epochs=recipe.epochs,
         batch_size=recipe.batch_size,
         optimizer=replace(mac.optimizer, min_steps=recipe.min_steps),

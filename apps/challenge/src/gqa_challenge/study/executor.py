@@ -33,10 +33,13 @@ def executor_answers(job: Job, evaluator: SplitEvaluator) -> Answers:
         )
         return execute(make_executor(job), evaluator, graphs)
 
-    inputs = job.cache.fingerprint(
-        job.data.question_files(evaluator.split), gqa_programs, gqa_vocab
-    )
+    inputs = executor_inputs(job, evaluator)
     return measured(job, f"executor_{evaluator.split}", dict[str, str], measure, inputs)
+
+
+def executor_inputs(job: Job, evaluator: SplitEvaluator) -> str:
+    """What decides its answers, besides the run."""
+    return job.cache.fingerprint(job.data.question_files(evaluator.split), gqa_programs, gqa_vocab)
 
 
 def execute(

@@ -116,15 +116,12 @@ def run_flags(
 ) -> Submit:
     """Each of the study's flags goes only to the runs that it applies to."""
     source, spec, unset = KNOWLEDGE[setting.knowledge], find_reasoner(setting.reasoner), Submit()
-    config = InputConfig(setting.knowledge, "off", scene_graphs=tuple(map(str, flags.scene_graphs)))
-    if testdev and source.has_graphs and source.missing(config, data, TESTDEV):
-        testdev = False
     run = replace(
         Submit(**{field.name: getattr(flags, field.name) for field in fields(Experiment)}),
         out=out / setting.folder(seed),
         knowledge=setting.knowledge,
         reasoner=setting.reasoner,
-        test=TESTDEV if testdev else flags.val,
+        test=flags.val,
         seed=seed,
     )
     if "threshold" not in source.flags or setting.threshold is not None:
@@ -138,6 +135,11 @@ def run_flags(
     for group, name in (option.split(".") for option in unused_options(run, spec)):
         run = replace(run, **{group: replace(getattr(run, group), **{name: None})})
     if not source.uses_detector and run.regions != "detector":
-        return replace(run, simulate=None, detector=None, detectors=None, detection=unset.detection)
-    # With the study's --regions, so that the graph reasoner sees what MAC sees.
-    return replace(run, detector=choose_detector(run, data, flags.regions))
+        run = replace(run, simulate=None, detector=None, detectors=None, detection=unset.detection)
+    else:  # with the study's --regions, so that the graph reasoner sees what MAC sees
+        run = replace(run, detector=choose_detector(run, data, flags.regions))
+    files = tuple(map(str, run.scene_graphs))
+    config = InputConfig(setting.knowledge, "off", run.detector, scene_graphs=files)
+    if testdev and not (source.has_graphs and source.missing(config, data, TESTDEV)):
+        return replace(run, test=TESTDEV)
+    return run

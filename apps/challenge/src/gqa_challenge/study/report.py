@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gqa_challenge.errors import RunError
 from gqa_challenge.run.manifest import MANIFEST, write_json
 from gqa_challenge.study.charts import Axis, gap_chart, sweep, threshold_of
-from gqa_challenge.study.claim import PAPER
+from gqa_challenge.study.claim import PAPER, training_questions
 from gqa_challenge.study.grid import TITLES, title
 from gqa_challenge.study.results import FORMAT_VERSION, StudyResults
 
@@ -49,6 +49,7 @@ def write_report(results: StudyResults, out: Path) -> None:
     templates.globals.update(
         study=results,
         recipe=_recipe(results),
+        training=training_questions(results.rows),
         sources=TITLES,
         title=title,
         paper=PAPER,

@@ -34,6 +34,7 @@ class Inputs:
     boxes: bool
     regions: str
     streams: tuple[str, ...]
+    text_encoder: str  # empty without one
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Row:
     knowledge: str | None = None  # in words
     inputs: Inputs | None = None
     budget: Budget | None = None
+    trained_on_simulated: bool = False
     control: Setting | None = None  # the MAC row with the same inputs, epochs and steps
     cells: list[str] = field(default_factory=list)  # the runs' folders
     scores: dict[str, Score] = field(default_factory=dict)  # by split
