@@ -13,18 +13,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from gqa_challenge import (
-    ModelOptions,
-    OptimizerOptions,
-    Predict,
-    RowOptions,
-    Run,
-    Study,
-    Submit,
-    predict,
-    run_study,
-    submit,
-)
+from gqa_challenge import Predict, Run, Study, Submit, predict, run_study, submit
 from gqa_data import DataFolder, read_scene_graphs
 from gqa_detect import Detectors
 from gqa_knowledge import Knowledge, RegionStore, WordCounts
@@ -39,19 +28,6 @@ RUNS = {
 }
 SETTINGS = {"epochs": 2, "batch_size": 64, "device": "cpu", "test": "val_balanced"}
 STUDY = {"epochs": 1, "device": "cpu", "reasoners": ("graph",), "jobs": 1}
-# The flags that turn the graph reasoner's preset back into the release's.
-RELEASED_GRAPH = {
-    "model": ModelOptions(comparisons=False),
-    "optimizer": OptimizerOptions(muon=False),
-    "rows": RowOptions(
-        objects=256,
-        attributes=512,
-        categories=False,
-        scene=False,
-        probabilities=False,
-        detections=1000,
-    ),
-}
 SCRIPT = f"""
 import json, shutil
 from pathlib import Path
@@ -114,8 +90,7 @@ def places(old):
 def test_a_run_gives_the_same_answers_and_is_found_finished(old, tmp_path, name, caplog):
     out = tmp_path / "again.json"
     predict(Predict(run=old / name, split="val_balanced", out=out, device="cpu", **places(old)))
-    flags = RUNS[name] | (RELEASED_GRAPH if name == "graph" else {})
-    submit(Submit(out=old / name, **places(old), **SETTINGS, **flags))
+    submit(Submit(out=old / name, **places(old), **SETTINGS, **RUNS[name]))
 
     assert out.read_bytes() == (old / name / "submission.json").read_bytes()
     assert "nothing was trained" in caplog.text
@@ -124,8 +99,7 @@ def test_a_run_gives_the_same_answers_and_is_found_finished(old, tmp_path, name,
 def test_a_checkpoint_resumes_to_the_end_that_its_release_reached(old, tmp_path, capsys):
     out = shutil.copytree(old / "unfinished", tmp_path / "run")
 
-    flags = RUNS["graph"] | RELEASED_GRAPH
-    submit(Submit(out=out, **places(old), **SETTINGS, **flags), verbose=True)
+    submit(Submit(out=out, **places(old), **SETTINGS, **RUNS["graph"]), verbose=True)
 
     assert "Resuming at step" in capsys.readouterr().out
     ours, theirs = (Run.load(run).model.table.detach() for run in (out, old / "graph"))
@@ -138,7 +112,7 @@ def test_a_study_keeps_its_scores(old, tmp_path):
         return {row["cells"][0]: row["scores"] for row in rows if row["scores"]}
 
     out = shutil.copytree(old / "study", tmp_path / "study")
-    run_study(Study(out=out, report_only=True, **places(old), **STUDY, **RELEASED_GRAPH))
+    run_study(Study(out=out, report_only=True, **places(old), **STUDY))
 
     assert len(scores(old / "study")) == 2
     assert scores(out).items() >= scores(old / "study").items()

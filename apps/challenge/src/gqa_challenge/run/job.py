@@ -38,7 +38,7 @@ from gqa_challenge.models.base import Factory
 from gqa_challenge.models.model import REASONERS
 from gqa_challenge.run import manifest as files
 from gqa_challenge.run.inherit import resolve_auto
-from gqa_challenge.run.manifest import Manifest, exclusive, run_files, stored_run
+from gqa_challenge.run.manifest import Manifest, exclusive, released_preset, run_files, stored_run
 from gqa_challenge.run.plan import Plan, make_plan, resolved_flags, train_graphs
 from gqa_challenge.run.run import Run
 
@@ -73,7 +73,10 @@ class Job:
         cache = Cache(flags.cache)
         data, stored = open_data(flags.data, cache), None if flags.overwrite else stored_run(out)
         usual = stored.plan.preset if stored else usual_preset(data, hardware)
-        plan = make_plan(flags, data, cache, usual, reasoner and _name(reasoner))
+        base = (
+            released_preset(stored) if stored and stored.plan.reasoner == flags.reasoner else None
+        )
+        plan = make_plan(flags, data, cache, usual, reasoner and _name(reasoner), base)
         return cls(
             flags,
             reasoner,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from gqa_data import atomic_path, fingerprint
 from gqa_detect import detector_preset
 
+from gqa_challenge.config.recipe import Recipe
 from gqa_challenge.engine.curves import CURVES, CURVES_PICTURE, TENSORBOARD
 from gqa_challenge.errors import RunError
 from gqa_challenge.run.plan import Plan
@@ -100,6 +101,14 @@ def _migrate(fields: dict[str, Any]) -> dict[str, Any]:
     if plan["reasoner"] == "graph":  # it had the small recipe under both names
         plan["preset"] = "small"
     return fields
+
+
+def released_preset(stored: Manifest) -> Recipe | None:
+    """The preset that a run of release 0.1 started from, where today's differs. With it, the run's
+    own command still resumes it. The values given here are those that flags could change."""
+    if stored.code or stored.plan.reasoner != "graph":
+        return None
+    return replace(stored.plan.recipe, epochs=4, min_steps=400, batch_size=256, learning_rate=4e-3)
 
 
 def run_files(folder: Path) -> list[Path]:

@@ -74,9 +74,15 @@ class Plan:
 
 
 def make_plan(
-    flags: Submit, data: DataFolder, cache: Cache, usual: Preset, custom: str | None = None
+    flags: Submit,
+    data: DataFolder,
+    cache: Cache,
+    usual: Preset,
+    custom: str | None = None,
+    base: Recipe | None = None,
 ) -> Plan:
-    """`usual` is the preset when the flags name none. `custom` names a reasoner from Python."""
+    """`usual` is the preset when the flags name none. `custom` names a reasoner from Python.
+    `base` stands in for the preset's recipe."""
     source, spec = find_source(flags.knowledge), find_reasoner(flags.reasoner)
     config = _input(flags, data, spec)
     train, val, test, generation = _splits(flags, data, config)
@@ -97,7 +103,7 @@ def make_plan(
         raise RunError(f"--executor runs on scene graphs, which {flags.knowledge} knowledge lacks")
     if not parser and (given := dict(flatten(flags.parser, "parser."))):
         raise RunError(f"{flag(min(given))} applies only with --executor")
-    base = source.adjust(spec.presets[preset], preset)
+    base = base or source.adjust(spec.presets[preset], preset)
     recipe = _recipe(flags, spec, base, custom is not None)
     changes = _changes(base, recipe) | _changes(detector_preset(preset), detection, "detection.")
     plan = Plan(
