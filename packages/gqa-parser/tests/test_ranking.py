@@ -68,7 +68,7 @@ def test_the_ranker_learns_what_real_questions_answer(answerer, tmp_path):
     assert Answerer.load(tmp_path / "answerer").answer(seen, [text])[0].answer == "dogs"
 
 
-def test_the_ranker_leaves_exact_answers_alone(answerer, room):
+def test_the_ranker_leaves_annotated_graphs_alone(answerer, room):
     contrary = Ranker(AnswerCounts(), {"yes or no: executor": -1.0})
     ranked = Answerer(answerer.parser, answerer.statistics, contrary)
     answers = [ranked.answer(g, ["Is the cup white?"])[0].answer for g in (room, scored(room))]

@@ -103,13 +103,14 @@ class Answerer:
     def answer(self, graph: SceneGraph, questions: Sequence[str]) -> list[Prediction]:
         """Give all of an image's questions at once, because they share the work."""
         prepared, sightings = self._executor.prepare(graph), Sightings(graph)
+        is_detected = any(o.score is not None or o.name_probs for o in graph.objects.values())
         predictions = []
         for question, parses in zip(questions, self.parser.parse(questions), strict=True):
             if not parses:
                 predictions.append(Prediction({}, None, [], 0.0))
                 continue
             program, execution, probabilities, confidence = outcome = execute(prepared, parses)
-            if self.ranker and not execution.exact:
+            if self.ranker and is_detected:
                 counts = self.ranker.counts
                 candidates = describe(question, outcome, sightings, self.statistics, counts)
                 probabilities = self.ranker.probabilities(candidates)

@@ -10,7 +10,7 @@ _FLOOR = 1e-3  # so that an answer which one side lacks can still win
 
 
 def mix(
-    prediction: Prediction, other: Mapping[str, float], weight: float = 0.8
+    prediction: Prediction, other: Mapping[str, float], weight: float = 0.9
 ) -> dict[str, float]:
     """The weighted geometric mean of two distributions over answers, the highest first.
 
