@@ -13,8 +13,8 @@ from gqa_detect.data.graphs import GraphTargets
 from gqa_detect.pretrained.heads import TextInputs
 from gqa_detect.pretrained.model import Heads, RegionModel, Regions, duplicate_features
 
-_NAME_PENALTY = 20.0
-_ATTRIBUTE_PENALTY = 200.0
+_NAME_PENALTY = 130.0
+_ATTRIBUTE_PENALTY = 800.0
 
 
 class Example(NamedTuple):

@@ -31,9 +31,9 @@ MAX_PROPOSALS = 100
 
 # The weights that serve without annotated photos. They are rounded from fits on GQA's photos.
 # Of the region, its surroundings, the mean patch, the whole photo, DETR's class, and the prior:
-_NAME_WEIGHTS = (0.85, -0.13, -0.19, 0.08, 0.3, 0.75)
+_NAME_WEIGHTS = (0.75, -0.18, -0.22, 0.0, 0.17, 0.72)
 # Of the region, its surroundings, its name's text, and the prior:
-_ATTRIBUTE_WEIGHTS = (0.67, -0.13, -0.13, 0.85)
+_ATTRIBUTE_WEIGHTS = (0.69, -0.15, -0.19, 0.93)
 # Of the columns of `object_features`, and a bias:
 _OBJECT_WEIGHTS = (1.0, 0.55, 1.05, -0.8, -0.9, 0.0, -0.4, 0.0), 0.4
 # Of the columns of `duplicate_features`, and a bias:
