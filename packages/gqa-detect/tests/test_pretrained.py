@@ -11,7 +11,14 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from gqa_data import DataFolder, read_photo, read_scene_graphs
+from gqa_data import (
+    DataFolder,
+    SceneGraph,
+    SceneObject,
+    read_photo,
+    read_scene_graphs,
+    write_scene_graphs,
+)
 from gqa_detect import (
     DetectError,
     Detectors,
@@ -153,7 +160,7 @@ def test_graphs_alone_train_detectors_with_default_errors(world, vocabulary, tin
     detectors = train_detectors(
         data, vocabulary, tmp_path / "out", source="pretrained", settings=settings
     )
-    assert "No annotated photo" in detectors.notes[0]
+    assert "No heads were fitted" in detectors.notes[0]
     assert ErrorModel.load(tmp_path / "out").fitted_on == 0
     # Every training graph has objects in the same four places, which the templates learn.
     assert score_detectors(detectors, world).box_recall > 70
@@ -268,3 +275,22 @@ def test_one_token_is_projected_as_the_librarys_pooling_head_projects_it(tiny, p
     backbones = Detectors.load(pretrained, precision="float32").model.reader.backbones
     expected = torch.nn.functional.normalize(head(tokens[:, None]), dim=1)
     torch.testing.assert_close(backbones.project(tokens), expected)
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_paired": 0, "max_attributes": 0}])
+def test_graphs_of_one_name_without_attributes_or_relations_train(
+    world, vocabulary, tiny, tmp_path, limits
+):
+    shutil.copytree(world.root / "images", tmp_path / "data/images")
+    graph = SceneGraph(200, 100, {"a": SceneObject("dog", 5, 10, 40, 40)})
+    graphs = [(str(number), graph) for number in range(40)]
+    write_scene_graphs(tmp_path / "data/train_sceneGraphs.json", graphs)
+    own = replace(tiny.pretrained, box_epochs=1, max_photos=0 if limits else 40)
+    data, settings = DataFolder(tmp_path / "data"), replace(tiny, pretrained=own, **limits)
+    detectors = train_detectors(
+        data, vocabulary, tmp_path / "out", source="pretrained", settings=settings
+    )
+    (found,) = detectors.detect(data, ["100"])
+    simulated = list(ErrorModel.load(tmp_path / "out").simulate([graph] * 20, seed=0))
+    things = [thing for each in (found.graph, *simulated) for thing in each.objects.values()]
+    assert {(thing.name, len(thing.relations)) for thing in things} == {("dog", 0)}

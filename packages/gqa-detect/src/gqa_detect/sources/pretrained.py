@@ -7,6 +7,7 @@ gets the mean of the folds' box heads, and the other heads as fitted on all phot
 from __future__ import annotations
 
 import logging
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +20,8 @@ from gqa_data import DataFolder, Regions, SceneGraph, fingerprint
 from gqa_engine import Hardware, Precision
 from numpy.typing import NDArray
 
-from gqa_detect import pretrained, simulation
+from gqa_detect import engine, pretrained, simulation
+from gqa_detect.data import probabilities
 from gqa_detect.data.boxes import Floats, clip_boxes, image_scale
 from gqa_detect.data.graphs import GraphDecoder, Triples
 from gqa_detect.data.labels import ListedLabels, name_cleaner
@@ -48,6 +50,14 @@ if TYPE_CHECKING:  # it needs torchvision, which the other sources do without
 
 logger = logging.getLogger(__name__)
 
+_NO_HEADS = (
+    f"No heads were fitted, which takes {inputs.MIN_PHOTOS} annotated photos, so fewer clothes "
+    "and parts are found."
+)
+_SHARED_PRIORS = (
+    "The heads that read photos are fitted in folds. The models of relations and of context are "
+    "not, so they may do better on training images than on others."
+)
 _ERROR_PHOTOS = 500
 _NO_PROPOSALS = Proposals("", Regions(np.zeros((0, 0), "f"), np.zeros((0, 4), "f"), 1, 1))
 
@@ -83,8 +93,7 @@ class PretrainedSource(Source):
         index = {name: i for i, name in enumerate(stored.labels.names)}
         clean = name_cleaner(stored.vocabulary, settings.merge_plurals)
         self._merged = np.array([index[clean(name)] for name in meta.names], np.int64)
-        if not meta.folds:
-            self.notes = ["No annotated photo was fitted on, so fewer clothes and parts are found."]
+        self.notes = [_SHARED_PRIORS if meta.folds else _NO_HEADS]
 
     @classmethod
     def check(cls, data: DataFolder) -> None:
@@ -139,7 +148,8 @@ class PretrainedSource(Source):
         cache: str | Path | None = None,
         boxes: Mapping[str, Floats] | None = None,
     ) -> Iterator[Detection]:
-        key = fingerprint(self.stored.fingerprint, self.hardware.bfloat16, pretrained)
+        code = pretrained, engine, probabilities, sys.modules[__name__]
+        key = fingerprint(self.stored.fingerprint, self.hardware.bfloat16, code)
         finished, features = Cache(cache, "photo-detections", key), self.reader.cache(cache)
         for start in range(0, len(image_ids), size := BATCH[self.hardware.device.type]):
             files = {image_id: data.photo(image_id) for image_id in image_ids[start : start + size]}
