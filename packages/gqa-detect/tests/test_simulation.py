@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gqa_data import SceneGraph, SceneObject, read_scene_graphs, write_scene_graphs
 from gqa_detect import DetectError, Detectors, ErrorModel
-from gqa_detect.simulation.draws import posterior
+from gqa_detect.simulation.draws import Things, add_extras, name_probs, posterior
 from gqa_detect.simulation.rates import ErrorRates, statistics
 
 
@@ -100,6 +100,31 @@ def test_probabilities_are_calibrated():
     for low in (0.4, 0.6, 0.8):
         rows = (low < probs[:, 0]) & (probs[:, 0] <= low + 0.2)
         assert (labels[:, 0] == true)[rows].mean() == pytest.approx(probs[rows, 0].mean(), abs=0.02)
+
+
+def things_named(names):
+    """A small box for each entry of a table with a row of names for each photo."""
+    images = np.arange(len(names)).repeat(len(names[0]))
+    boxes = np.tile(np.float32([0.4, 0.4, 0.5, 0.5]), (len(images), 1))
+    return Things(images, boxes, np.ravel(names))
+
+
+def test_a_missed_object_gets_no_further_objects_of_its_name(errors):
+    true, rng = things_named([[0], [1]]), np.random.default_rng(0)
+    rates = ErrorRates(extra_same=20)
+    things = add_extras(true, np.array([True, False]), errors.tables, rates, 1.0, rng)
+    assert set(zip(things.images[2:], things.names[2:], strict=True)) == {(0, 0)}
+
+
+def test_errors_in_names_follow_the_photo(errors):
+    things, rng = things_named([[0, 0, 1], [0, 0, 2]] * 2000), np.random.default_rng(0)
+    shown = np.arange(len(things.names))
+    labels, probs = name_probs(things, shown, np.ones(len(shown)), errors.tables, rng)
+    by_name = np.take_along_axis(probs, labels.argsort(1), 1).reshape(2000, 2, 3, -1)
+    # Two objects of one name err together, and towards the name that is beside them.
+    assert np.corrcoef(by_name[:, 0, 0, 0], by_name[:, 0, 1, 0])[0, 1] > 0.4
+    beside, absent = by_name[:, :, 0, 1].mean(0)
+    assert beside > 1.5 * absent
 
 
 def test_fitting_recovers_a_detectors_errors(errors, true):

@@ -12,11 +12,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from gqa_detect.data.boxes import MATCH_IOU, Floats, Ints, box_iou, left_of
+from gqa_detect.data.boxes import MATCH_IOU, Bools, Floats, Ints, box_iou, left_of
 from gqa_detect.simulation.rates import ErrorRates, log_sides
 from gqa_detect.simulation.tables import Tables, layouts
 
 _MAX_EVIDENCE = 30.0
+_NEARBY = 1.5  # added to the logit of a name that is in the photo
+_MISSED_COPIES = -5.0  # the log of a missed object's copies over a found one's
 
 
 class Things(NamedTuple):
@@ -33,8 +35,19 @@ class Detections(NamedTuple):
     scores: Floats
 
 
+def find(true: Things, rates: ErrorRates, strength: float, rng: Generator) -> Bools:
+    """Which annotated objects get a box."""
+    logits = by_size(rates.found_small, rates.found_large, log_sides(true.boxes))
+    return rng.random(len(logits)) >= strength * _sigmoid(-logits)
+
+
 def add_extras(
-    true: Things, tables: Tables, rates: ErrorRates, strength: float, rng: Generator
+    true: Things,
+    is_found: Bools,
+    tables: Tables,
+    rates: ErrorRates,
+    strength: float,
+    rng: Generator,
 ) -> Things:
     """Adds objects that other graphs have beside, or on, objects of these names, in free places."""
     _, starts, sizes = np.unique(true.images, return_index=True, return_counts=True)
@@ -47,12 +60,17 @@ def add_extras(
     placed = np.where(tables.companion_overlaps[rows, None], relative, stored)
     # Others are further objects of the same name, such as the windows that nobody marked.
     same = rng.random(len(anchors)) < _sigmoid(np.array(rates.extra_same))
+    # A detector that missed the marked one misses those too.
+    seen = is_found[anchors] | ~same
     moved = boxes + np.tile(rng.normal(0, (0.25, 0.12), (len(boxes), 2)), 2).astype("f")
     placed = np.where(same[:, None], moved, placed).clip(0, 1)
-    names = np.where(same, names, tables.companions[rows])
+    # What is usual beside an object is usually annotated too, so many extras are rarer things.
+    usual = rng.random(len(rows)) < _sigmoid(np.array(rates.extra_usual))
+    rarer = rng.integers(len(tables.lookalikes), size=len(rows))
+    names = np.where(same, names, np.where(usual, tables.companions[rows], rarer))
     parts = zip(np.split(placed, counts.cumsum()), np.split(true.boxes, starts[1:]), strict=False)
     taken = [box_iou(new, known).max(1, initial=0) >= MATCH_IOU for new, known in parts]
-    free = ~np.concatenate(taken)
+    free = seen & ~np.concatenate(taken)
     images, names = true.images[anchors[free]], names[free]
     return Things(
         np.r_[true.images, images], np.r_[true.boxes, placed[free]], np.r_[true.names, names]
@@ -60,15 +78,14 @@ def add_extras(
 
 
 def detect(
-    things: Things, annotated: int, rates: ErrorRates, strength: float, rng: Generator
+    things: Things, is_found: Bools, rates: ErrorRates, strength: float, rng: Generator
 ) -> Detections:
-    """Finds or misses each annotated object, finds the others, and adds misplaced copies."""
-    total, sides = len(things.names), log_sides(things.boxes)
-    missed = strength * _sigmoid(-by_size(rates.found_small, rates.found_large, sides[:annotated]))
-    is_found = rng.random(annotated) >= missed
+    """Boxes on the annotated objects that are found, on all others, and misplaced copies."""
+    annotated, total, sides = len(is_found), len(things.names), log_sides(things.boxes)
     found, extras = np.flatnonzero(is_found), np.arange(annotated, total)
     expected = np.r_[
-        np.where(is_found, rates.copies, rates.missed_copies), [rates.extra_copies] * len(extras)
+        np.where(is_found, rates.copies, rates.copies + _MISSED_COPIES),
+        [rates.extra_copies] * len(extras),
     ]
     # Most objects have no copy and a few have many, so the count is geometric.
     copies = np.arange(total).repeat(rng.geometric(1 / (1 + strength * np.exp(expected))) - 1)
@@ -92,16 +109,33 @@ def detect(
 
 
 def name_probs(
-    names: Ints, evidence: NDArray[np.floating], tables: Tables, rng: Generator
+    things: Things, shown: Ints, evidence: NDArray[np.floating], tables: Tables, rng: Generator
 ) -> tuple[Ints, Floats]:
-    """(O, C) names and their probabilities, the likeliest first."""
-    looks = (tables.lookalike_shares[names, :-1] < rng.random((len(names), 1))).sum(1)
+    """(shown, C) names and their probabilities, the likeliest first.
+
+    Objects of one name in one photo look alike, so they share most of their errors. A box also
+    takes in some of the photo around it, so names that are in the photo are likelier.
+    """
+    images, names, count = things.images[shown], things.names[shown], len(tables.lookalikes)
+    kinds, kind = np.unique(images * count + names, return_inverse=True)
+    looks = (tables.lookalike_shares[names, :-1] < rng.random((len(kinds), 1))[kind]).sum(1)
     looks = tables.lookalikes[names, looks]
-    return posterior(tables.candidates[looks], tables.candidate_priors[looks], names, evidence, rng)
+    labels, priors = tables.candidates[looks], tables.candidate_priors[looks]
+    nearby = np.zeros((things.images.max(initial=0) + 1, count), np.float32)
+    nearby[things.images, things.names] = _NEARBY
+    priors += nearby[images[:, None], labels]
+    shared = rng.standard_normal((len(kinds), labels.shape[1]), np.float32)[kind]
+    noise = 0.8 * shared + 0.6 * rng.standard_normal(labels.shape, np.float32)
+    return posterior(labels, priors, names, evidence, rng, noise)
 
 
 def posterior(
-    labels: Ints, log_priors: Floats, true: Ints, evidence: NDArray[np.floating], rng: Generator
+    labels: Ints,
+    log_priors: Floats,
+    true: Ints,
+    evidence: NDArray[np.floating],
+    rng: Generator,
+    noise: Floats | None = None,
 ) -> tuple[Ints, Floats]:
     """Rows of candidate `labels`, sorted by their probability. It changes its arguments.
 
@@ -115,7 +149,8 @@ def posterior(
     drawn = (cumulative[:, :-1] < rng.random((len(true), 1)) * cumulative[:, -1:]).sum(1)
     column = np.where(true < 0, drawn, np.where(absent, -1, held.argmax(1)))
     evidence = np.minimum(evidence, _MAX_EVIDENCE).astype(np.float32)
-    logits = log_priors + evidence[:, None] * rng.standard_normal(labels.shape, np.float32)
+    noise = rng.standard_normal(labels.shape, np.float32) if noise is None else noise
+    logits = log_priors + evidence[:, None] * noise
     logits[rows, column] += evidence**2
     logits[labels < 0] = -np.inf
     order = np.argsort(-logits, axis=1) + labels.shape[1] * rows[:, None]

@@ -12,9 +12,10 @@ from gqa_detect.data.labels import LEFT, RIGHT
 
 MEDIAN_SIDE = 0.14  # of GQA's boxes: the root of their share of the photo
 
+_EVIDENT = 0.01
 # About the inverse of each statistic's slope. Evidence has a steep effect, and a shift lowers IoU.
 _GAINS = dict.fromkeys(("name_small", "name_large", "name_false", "color", "attribute"), 0.25)
-_GAINS |= {"shift": -1.0, "extra_copies": 1.5}
+_GAINS |= {"shift": -1.0, "extra_copies": 1.5, "extra_usual": 1.2}
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class ErrorRates:
     found_large: float = 0.1
     shift: float = -2.4  # of a found box's edges, in its sides
     copies: float = 1.4  # misplaced boxes for each found object
-    missed_copies: float = -8.4  # for each missed one
     extra_copies: float = 2.0  # for each of the extras
     extras: float = 3.3  # objects in a photo that its graph lacks
     extra_same: float = 1.4  # one of those has the name of an annotated object
+    extra_usual: float = 0.0  # another one has a name that often goes with the annotated ones
     score_small: float = -1.6  # of a found object
     score_large: float = -0.6
     score_spread: float = 0.7
@@ -51,15 +52,23 @@ class ErrorRates:
         moved = {}
         for name in real.keys() & simulated.keys():
             change = _GAINS.get(name, 0.7) * np.clip(real[name] - simulated[name], -1.5, 1.5)
-            moved[name] = getattr(self, name) + float(change)
+            moved[name] = float(np.clip(getattr(self, name) + change, -8, 5))
         return replace(self, **moved)
 
 
 def statistics(pairs: Iterable[tuple[SceneGraph, SceneGraph]]) -> dict[str, float]:
     """For pairs of a true and a detected graph: a statistic that grows with each of the rates."""
     seen: dict[str, list[float]] = defaultdict(list)
+    earlier: list[set[str]] = []
     for true, found in pairs:
+        names, evidence = {thing.name for thing in true.objects.values()}, name_evidence(found)
         _observe(true, found, seen)
+        # The names of a similar image stand for the decoys of "is there" questions.
+        similar = max(
+            earlier[-50:], key=lambda other: len(other & names) * (other != names), default=names
+        )
+        seen["extra_usual"] += [evidence.get(name, 0) > _EVIDENT for name in similar - names]
+        earlier.append(names)
     means = {name: float(np.mean(values)) for name, values in seen.items() if len(values) >= 20}
     shares = ("found_small", "found_large", "name_small", "name_large", "name_false")
     for name in means.keys() & {
@@ -67,8 +76,8 @@ def statistics(pairs: Iterable[tuple[SceneGraph, SceneGraph]]) -> dict[str, floa
         "color",
         "attribute",
         "attribute_false",
-        "missed_copies",
         "extra_same",
+        "extra_usual",
         "shift",
     }:
         means[name] = _logit(means[name])
@@ -109,11 +118,8 @@ def _observe(true: SceneGraph, found: SceneGraph, seen: dict[str, list[float]]) 
             seen["false_size"].append(side)
             if colors := (thing.attribute_probs or {}).get("color"):
                 seen["attribute_false"].append(max(colors.values()))
-    evidence = name_evidence(found)
-    for target, size, missed in zip(targets, sizes, free, strict=True):
+    for size, missed in zip(sizes, free, strict=True):
         seen[f"found_{size}"].append(not missed)
-        if missed:
-            seen["missed_copies"].append(evidence.get(target.name, 0) > 0.01)
     seen["extra_copies"].append(len(things) / max(len({thing.name for thing in things}), 1))
     seen["copies"].append(copies)
     seen["extras"].append(extras)

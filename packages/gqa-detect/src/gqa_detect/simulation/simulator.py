@@ -64,8 +64,9 @@ class Simulator:
         # The detector cannot give a name that it does not know.
         names = np.where(names < 0, rng.choice(self.tables.companions, len(names)), names)
         things = Things(images, boxes.clip(0, 1), names)
-        things = draws.add_extras(things, self.tables, rates, strength, rng)
-        found = draws.detect(things, len(true), rates, strength, rng)
+        is_found = draws.find(things, rates, strength, rng)
+        things = draws.add_extras(things, is_found, self.tables, rates, strength, rng)
+        found = draws.detect(things, is_found, rates, strength, rng)
 
         images = things.images[found.things]
         order = np.lexsort((-found.scores, images))
@@ -79,7 +80,7 @@ class Simulator:
         shown, rows = np.unique(found.things, return_inverse=True)
         sized = draws.by_size(rates.name_small, rates.name_large, log_sides(things.boxes[shown]))
         evidence = np.exp(np.where(shown < len(true), sized, rates.name_false)) / strength
-        labels, probs = draws.name_probs(things.names[shown], evidence, self.tables, rng)
+        labels, probs = draws.name_probs(things, shown, evidence, self.tables, rng)
         name_probs = to_dicts(self._names, labels, probs, self.settings.pretrained.top_names)
         annotated: list[list[str]] = [
             true[i].attributes if i < len(true) else [] for i in shown.tolist()

@@ -20,6 +20,7 @@ LAYOUTS = 15
 
 _CANDIDATES, _VALUES, _COMPANIONS, _FREQUENT = 32, 10, 256, 160
 _MAX_GRAPHS = 20_000
+_SIMILARITY, _FREQUENCY, _TOGETHER = 7.0, 0.5, 0.4  # what makes one name look like another
 _CUES = {  # few graphs state their location
     "indoors": ("floor", "ceiling", "cabinet", "counter", "couch", "bed", "desk", "table"),
     "outdoors": ("sky", "grass", "tree", "trees", "road", "street", "ground", "snow"),
@@ -98,9 +99,10 @@ def _confusions(
         iou = box_iou(graph.boxes, graph.boxes)
         np.fill_diagonal(iou, 0)
         np.add.at(together, (graph.names[:, None], graph.names), iou)
-    looks = np.exp(6 * np.minimum(similarity, 0.7)) * counts**0.7
+    looks = np.exp(_SIMILARITY * np.minimum(similarity, 0.7)) * counts**_FREQUENCY
     looks = (
-        looks / looks.sum(1, keepdims=True) + together / (together.sum(1, keepdims=True) + 2) / 2
+        looks / looks.sum(1, keepdims=True)
+        + together / (together.sum(1, keepdims=True) + 2) * _TOGETHER
     )
     limit = min(_CANDIDATES, len(counts))
     lookalikes = np.argsort(-looks, axis=1)[:, :limit]
