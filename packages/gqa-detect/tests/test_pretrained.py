@@ -29,8 +29,9 @@ from gqa_detect import (
     training_inputs,
 )
 from gqa_detect.cli import main
-from gqa_detect.pretrained.backbones import Backbones, pool_boxes
+from gqa_detect.pretrained.backbones import Backbones, _fold_batch_norms, pool_boxes
 from gqa_detect.pretrained.hub import find_checkpoint
+from gqa_detect.pretrained.photos import PhotoReader
 from safetensors.torch import load_file, save_file
 
 VAL = [str(number) for number in range(100, 104)]
@@ -135,6 +136,23 @@ def test_the_cache_resumes_and_follows_a_photos_content(detectors, world, tmp_pa
     assert next(detectors.detect(data, ["101"], cache=cache)).graph == plain[1].graph
 
 
+def test_the_users_photos_are_cached_by_their_pixels_and_boxes(
+    pretrained, world, tmp_path, monkeypatch
+):
+    def predict(*more):
+        photos, out = map(world.photo, VAL[:2]), tmp_path / "out.json"
+        arguments = [pretrained, "--photos", *photos, "--out", out, "--overwrite", *more]
+        main(["predict", *map(str, arguments)])
+        return read_scene_graphs(out)
+
+    cache, boxes = ("--cache", tmp_path / "cache"), ("--boxes", world.scene_graphs_file("val"))
+    plain = predict(), predict(*boxes)
+    assert plain[0]["100"] not in (plain[0]["101"], plain[1]["100"])
+    assert (predict(*cache), predict(*cache, *boxes)) == plain
+    forbid(monkeypatch, Backbones, "encode")
+    assert (predict(*cache), predict(*cache, *boxes)) == plain
+
+
 def test_a_batch_of_mixed_shapes_equals_single_photos(detectors):
     rng, backbones = np.random.default_rng(0), detectors.model.reader.backbones
     photos = [rng.integers(256, size=(h, 60, 3), dtype=np.uint8) for h in (30, 120, 30)]
@@ -143,8 +161,10 @@ def test_a_batch_of_mixed_shapes_equals_single_photos(detectors):
             torch.testing.assert_close(one, other, atol=0.06, rtol=0.05)
 
 
-def test_torchrun_shards_prediction_and_gives_the_same_file(pretrained, world, tmp_path):
-    arguments = ["predict", str(pretrained), "--data", str(world.root), "--images", *VAL]
+@pytest.mark.parametrize("flag", ["--images", "--photos"])
+def test_torchrun_shards_prediction_and_gives_the_same_file(pretrained, world, tmp_path, flag):
+    images = VAL if flag == "--images" else [str(world.photo(i)) for i in VAL]
+    arguments = ["predict", str(pretrained), "--data", str(world.root), flag, *images]
     main([*arguments, "--out", str(tmp_path / "one.json"), "--device", "cpu"])
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     outputs = ["--out", tmp_path / "two.json", "--cache", tmp_path / "cache", "--device", "cpu"]
@@ -166,14 +186,15 @@ def test_graphs_alone_train_detectors_with_default_errors(world, vocabulary, tin
     assert score_detectors(detectors, world).box_recall > 70
 
 
-def test_a_label_list_alone_trains_and_predicts(tiny, world, tmp_path, capsys):
+def test_a_label_list_alone_trains_and_predicts(tiny_models, world, tmp_path, capsys, monkeypatch):
     (tmp_path / "names.txt").write_text("Teapot\n\nred pandas\n")
-    own, out = tiny.pretrained, tmp_path / "graphs.json"
+    out = tmp_path / "graphs.json"
+    monkeypatch.chdir(tiny_models)
     main(
         f"train --out {tmp_path}/out --pretrained.names {tmp_path}/names.txt --device cpu "
-        f"--pretrained.siglip {own.siglip} --pretrained.detr {own.detr} "
-        "--pretrained.detr-side 128".split()
+        "--pretrained.siglip siglip --pretrained.detr detr --pretrained.detr-side 128".split()
     )
+    monkeypatch.chdir(tmp_path)  # the models' folders were given as relative paths
     assert "0 images with 2 names" in capsys.readouterr().out
     boxes = world.scene_graphs_file("val")
     main(
@@ -243,8 +264,45 @@ def test_a_download_states_its_size_and_a_failed_one_says_what_to_fetch(tiny, mo
     with caplog.at_level(logging.INFO):
         find_checkpoint("tests/online", "detr")
     assert "tests/online from the Hugging Face Hub: 167 MB" in caplog.text
-    with pytest.raises(DetectError, match="`hf download tests/offline --local-dir DIR/offline`"):
+    command = "`hf download tests/offline config.json model.safetensors --local-dir DIR/offline`"
+    with pytest.raises(DetectError, match=command):
         find_checkpoint("tests/offline", "detr")
+
+
+def test_offline_one_line_names_both_models_and_local_folders_serve(
+    pretrained, tiny_models, world, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    source = Detectors.load(pretrained).model
+    by_name = replace(source.settings.pretrained, siglip="tests/siglip", detr="tests/detr")
+    reader = PhotoReader(by_name, source.hardware, source.meta.digests)
+    with pytest.raises(DetectError, match=r"^tests/siglip and tests/detr .* && .*=DIR here$"):
+        next(reader.read([world.photo("100")], reader.cache(None), keep=False))
+    monkeypatch.setenv("GQA_MODELS", str(tiny_models))
+    assert reader.digests == source.meta.digests
+
+
+def test_attention_by_head_equals_the_librarys_attention(pretrained):
+    backbones = Detectors.load(pretrained, precision="bfloat16").model.reader.backbones
+    tower, pixels = backbones._siglip.float(), torch.randn(2, 3, 64, 64)
+    own = tower(pixels).last_hidden_state
+    assert tower.config._attn_implementation != "sdpa"
+    tower.set_attn_implementation("sdpa")
+    torch.testing.assert_close(own, tower(pixels).last_hidden_state)
+
+
+def test_folding_the_batch_norms_keeps_the_resnets_output(tiny):
+    from transformers import DetrForObjectDetection
+
+    resnet = DetrForObjectDetection.from_pretrained(tiny.pretrained.detr).model.backbone.model
+    for statistic in resnet.buffers():
+        statistic.uniform_(0.5, 1.5)
+    pixels = torch.randn(1, 3, 64, 64)
+    expected = resnet(pixels).feature_maps
+    _fold_batch_norms(resnet)
+    assert not list(resnet.buffers())
+    torch.testing.assert_close(resnet(pixels).feature_maps, expected)
 
 
 def test_text_vectors_keep_the_order_and_are_cached(tiny, tmp_path, monkeypatch):

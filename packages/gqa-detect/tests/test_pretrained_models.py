@@ -1,10 +1,19 @@
 """The real public models, which these tests download: run them with `pytest -m pretrained`."""
 
+import socket
+
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
 from gqa_data import DataFolder, read_photo
-from gqa_detect import DetectorSettings, PretrainedSettings, text_vectors, train_detectors
+from gqa_detect import (
+    Detectors,
+    DetectorSettings,
+    PretrainedSettings,
+    text_vectors,
+    train_detectors,
+)
 from gqa_detect.data.boxes import box_iou
 from gqa_vocab import Vocabulary
 from PIL import Image, ImageDraw
@@ -39,6 +48,20 @@ def test_a_portrait_shows_a_person_a_hat_and_a_flag(detectors, portrait):
     assert person.h > 400
     assert {"hat", "flag"} <= {thing.name for thing in things}
     assert not {"zebra", "pizza", "bus"} & {thing.name for thing in things[:3]}
+
+
+def test_models_on_disk_load_without_the_network(detectors, portrait, monkeypatch):
+    expected, lookups = detectors.detect_photo(portrait).graph, []
+
+    def refuse(*address, **_):
+        lookups.append(address)
+        raise OSError
+
+    huggingface_hub.close_session()  # or an open connection would need no lookup
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    again = Detectors.load(detectors.model.stored.folder)
+    assert again.detect_photo(portrait).graph == expected
+    assert not lookups
 
 
 def test_given_boxes_get_their_own_colors(detectors):

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
@@ -71,6 +71,9 @@ class Train(_Runtime):
         check_outputs([self.out, self.cache], inputs + _of_runs(self.out), overwrite=True)
         if self.data is None and not (own.names and self.source in (None, "pretrained")):
             raise DetectError("give --data, or --pretrained.names for pretrained detectors")
+        # The detectors must find a model's folder from any working directory.
+        siglip, detr = (str(Path(m).absolute()) if Path(m).is_dir() else m for m in named[1:3])
+        settings = replace(self.settings, pretrained=replace(own, siglip=siglip, detr=detr))
         with TemporaryDirectory() as empty:
             data, splits = DataFolder(self.data or empty), self.splits if self.data else ()
             by_photo = not self.data or (data.has_photos and not data.has_features)
@@ -80,7 +83,7 @@ class Train(_Runtime):
             else:
                 vocabulary = gqa_detect.vocabulary_of(data, splits, images or None)
             detectors = gqa_detect.train_detectors(
-                data, vocabulary, self.out, source=source, settings=self.settings, splits=splits,
+                data, vocabulary, self.out, source=source, settings=settings, splits=splits,
                 image_ids=images or None, device=self.device, precision=self.precision,
                 seed=self.seed, overwrite=self.overwrite, distributed=True, cache=self.cache,
             )  # fmt: skip
@@ -112,7 +115,7 @@ class Predict(_Runtime):
     boxes: Path | None = None
     """Graphs in GQA's form. Pretrained detectors describe their boxes, in place of finding any."""
     cache: Path | None = None
-    """A folder in which pretrained detectors keep the result for each photo of --data."""
+    """A folder in which pretrained detectors keep the result for each photo."""
     draw: Path | None = None
     """Also draw each graph on its photo, as ID.png in this folder."""
     overwrite: bool = False
@@ -143,29 +146,32 @@ class Predict(_Runtime):
             check_outputs([self.out, picture], protected, overwrite=self.overwrite)
         boxes = _read_boxes(self.boxes, image_ids) if self.boxes else None
         detectors = gqa_detect.Detectors.load(self.detectors, self.device, self.precision)
-        if (processes := engine.get_world_size()) > 1:
-            if self.photos or not (data and self.cache and detectors.source == "pretrained"):
-                raise DetectError(
-                    "under torchrun, predict needs pretrained detectors, --data and --cache"
+
+        def detect(ids: Sequence[str]) -> Iterator[gqa_detect.Detection]:
+            if data and not self.photos:
+                return detectors.detect(data, ids, cache=self.cache, boxes=boxes)
+            return (
+                detectors.detect_photo(
+                    read_photo(photos[i], upright=True),
+                    cache=self.cache,
+                    boxes=boxes[i] if boxes else None,
                 )
+                for i in engine.progress(ids, "Detecting", len(ids), logger)
+            )
+
+        if (processes := engine.get_world_size()) > 1:
+            if not (self.cache and detectors.source == "pretrained"):
+                raise DetectError("under torchrun, predict needs pretrained detectors and --cache")
             # Each process fills the cache with its share, and the main one then reads it all.
             engine.init_process_group(detectors.model.hardware.device)
-            share = image_ids[engine.get_rank() :: processes]
-            deque(detectors.detect(data, share, cache=self.cache, boxes=boxes), maxlen=0)
+            deque(detect(image_ids[engine.get_rank() :: processes]), maxlen=0)
             engine.barrier(long=True)
             engine.destroy_process_group()
             if not engine.is_main_process():
                 return
-        if data and not self.photos:
-            found = detectors.detect(data, image_ids, cache=self.cache, boxes=boxes)
-        else:
-            found = (
-                detectors.detect_photo(read_photo(file, upright=True), boxes=(boxes or {}).get(key))
-                for key, file in photos.items()
-            )
 
         def graphs() -> Iterator[tuple[str, SceneGraph]]:
-            for image_id, detection in zip(image_ids, found, strict=True):
+            for image_id, detection in zip(image_ids, detect(image_ids), strict=True):
                 if pictures:
                     photo = read_photo(photos[image_id], upright=bool(self.photos))
                     with atomic_path(pictures[image_id]) as partial:

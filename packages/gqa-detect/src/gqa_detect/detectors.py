@@ -97,13 +97,20 @@ class Detectors:
                 found = self.model.detect(data, image_ids)
             yield from engine.progress(found, "Detecting", len(image_ids), logger)
 
-    def detect_photo(self, photo: NDArray[np.uint8], *, boxes: Floats | None = None) -> Detection:
+    def detect_photo(
+        self,
+        photo: NDArray[np.uint8],
+        *,
+        cache: str | Path | None = None,
+        boxes: Floats | None = None,
+    ) -> Detection:
         """The detection of one RGB photo (height, width, 3), with an empty `image_id`.
 
         With `boxes` (n, 4), as pixel x1, y1, x2, y2, the graph has those objects, in that order.
+        `cache` is as in `detect`.
         """
-        if boxes is not None:
-            return self._pretrained().detect_photo(photo, boxes)
+        if boxes is not None or isinstance(self.model, PretrainedSource):
+            return self._pretrained().detect_photo(photo, boxes, cache)
         if self.model.needs != "photos":
             able = " or ".join(name for name, each in SOURCES.items() if each.needs == "photos")
             raise DetectError(

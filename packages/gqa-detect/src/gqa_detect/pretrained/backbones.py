@@ -6,6 +6,7 @@ Boxes are x1, y1, x2, y2, as shares of the photo's width and height.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ import torch.nn.functional as F
 from gqa_engine import Hardware
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
 
 from gqa_detect.pretrained.cache import Arrays
 from gqa_detect.pretrained.hub import Checkpoint
@@ -25,6 +27,7 @@ _SIGLIP_PIXELS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)  # mean and standard deviation
 _DETR_PIXELS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DETR_STRIDE = 32
 _MAX_ASPECT = 4.0
+_NORM_EPSILON = 1e-5
 
 
 class PhotoFeatures(NamedTuple):
@@ -54,11 +57,16 @@ class Backbones:
     def __init__(
         self, siglip: Checkpoint, detr: Checkpoint, detr_side: int, hardware: Hardware
     ) -> None:
-        from transformers import DetrForObjectDetection, SiglipVisionModel
+        from transformers import AttentionInterface, DetrForObjectDetection, SiglipVisionModel
 
         self.hardware, self._detr_side = hardware, detr_side
         self._siglip = siglip.load(SiglipVisionModel, hardware.dtype).to(hardware.device)
-        self._detr = detr.load(DetrForObjectDetection, torch.float32).to(hardware.device)
+        if hardware.bfloat16 and not hardware.is_cuda:
+            AttentionInterface.register("gqa_by_head", _attend_by_head)
+            self._siglip.set_attn_implementation("gqa_by_head")
+        self._detr = detr.load(DetrForObjectDetection, torch.float32)
+        _fold_batch_norms(self._detr.model.backbone)
+        self._detr.to(hardware.device)
         # The output layers stay in float32: bfloat16 would move a box's edge by two pixels.
         self._detr.model.to(hardware.dtype)
         self._detr.model.backbone.to(memory_format=torch.channels_last)
@@ -137,6 +145,35 @@ class Backbones:
         pixels = torch.from_numpy(resized).to(self.hardware.device) / 255
         pixels = (pixels - pixels.new_tensor(mean)) / pixels.new_tensor(deviation)
         return pixels.permute(0, 3, 1, 2).to(self.hardware.dtype)
+
+
+def _attend_by_head(
+    _layer: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: None,
+    scaling: float,
+    **_: object,
+) -> tuple[Tensor, None]:
+    """Attention over (photos, heads, tokens, width), for a CPU in bfloat16. The fused kernel
+    can be as slow there as in float32, and one head's weights fit the processor's cache."""
+    heads = zip((query * scaling).unbind(1), key.unbind(1), value.unbind(1), strict=True)
+    return torch.stack([(q @ k.mT).softmax(2) @ v for q, k, v in heads], dim=2), None
+
+
+def _fold_batch_norms(resnet: nn.Module) -> None:
+    """Moves each frozen batch norm into the convolution before it, which saves its passes."""
+    from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
+
+    for block in list(resnet.modules()):
+        for (_, layer), (name, norm) in pairwise(list(block.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
+                layer.weight, layer.bias = fuse_conv_bn_weights(
+                    layer.weight, layer.bias, norm.running_mean, norm.running_var, _NORM_EPSILON,
+                    norm.weight, norm.bias,
+                )  # fmt: skip
+                setattr(block, name, nn.Identity())
 
 
 def pool_boxes(grid: Tensor, boxes: Tensor) -> Tensor:

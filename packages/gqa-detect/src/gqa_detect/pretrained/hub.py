@@ -4,7 +4,7 @@ import importlib.util
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,22 @@ Family = Literal["siglip", "detr", "bert"]
 _WEIGHTS = ("config.json", "model.safetensors")
 _TEXT = (*_WEIGHTS, "tokenizer.json", "tokenizer_config.json")
 _FILES = {"siglip": _TEXT, "detr": _WEIGHTS, "bert": _TEXT}
+
+
+class _NotFetched(DetectError):
+    """`wanted` has the files of each model that is missing."""
+
+    def __init__(self, wanted: Mapping[str, tuple[str, ...]]) -> None:
+        commands = " && ".join(
+            f"hf download {name} {' '.join(files)} --local-dir DIR/{Path(name).name}"
+            for name, files in wanted.items()
+        )
+        super().__init__(
+            f"{' and '.join(wanted)} could not be fetched from the Hugging Face Hub: check the "
+            f"spelling, the network and the disk, or run `{commands}` where there is a network, "
+            f"and set {MODELS_VARIABLE}=DIR here"
+        )
+        self.wanted = wanted
 
 
 def require_pretrained() -> None:
@@ -125,6 +141,21 @@ def find_checkpoint(name: str, family: Family, *others: Family) -> Checkpoint:
     return Checkpoint(name, folder, found)
 
 
+def find_checkpoints(names: Mapping[Family, str]) -> dict[str, Checkpoint]:
+    """A model of each family. Without a network, one error names all that must be fetched."""
+    found: dict[str, Checkpoint] = {}
+    wanted: dict[str, tuple[str, ...]] = {}
+    for family, name in names.items():
+        try:
+            found[family] = find_checkpoint(name, family)
+        except _NotFetched as error:
+            wanted |= error.wanted
+            cause = error.__cause__
+    if wanted:
+        raise _NotFetched(wanted) from cause
+    return found
+
+
 def _from_hub(name: str, files: tuple[str, ...]) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import HFValidationError
@@ -144,8 +175,4 @@ def _from_hub(name: str, files: tuple[str, ...]) -> Path:
         logger.warning("Downloading %s from the Hugging Face Hub: %s", name, format_size(size))
         return Path(hub.snapshot_download(name, allow_patterns=list(files)))
     except Exception as error:  # the HTTP client's errors share no base with the Hub's own
-        raise DetectError(
-            f"{name} is not on this machine and could not be fetched ({type(error).__name__}): "
-            f"check the name, or run `hf download {name} --local-dir DIR/{Path(name).name}` where "
-            f"there is a network, and set {MODELS_VARIABLE}=DIR here"
-        ) from error
+        raise _NotFetched({name: files}) from error

@@ -11,7 +11,7 @@ from gqa_engine import Hardware
 from gqa_detect.config import PretrainedSettings
 from gqa_detect.pretrained.backbones import Backbones, PhotoFeatures
 from gqa_detect.pretrained.cache import Cache
-from gqa_detect.pretrained.hub import Checkpoint, find_checkpoint
+from gqa_detect.pretrained.hub import Checkpoint, find_checkpoints
 
 # On a CPU a batch is no faster, and rounding would make a photo's result depend on its batch.
 BATCH = {"cpu": 1, "cuda": 32}
@@ -30,10 +30,7 @@ class PhotoReader:
 
     @cached_property
     def checkpoints(self) -> dict[str, Checkpoint]:
-        found = {
-            "siglip": find_checkpoint(self._settings.siglip, "siglip"),
-            "detr": find_checkpoint(self._settings.detr, "detr"),
-        }
+        found = find_checkpoints({"siglip": self._settings.siglip, "detr": self._settings.detr})
         for family, digest in self._expected.items():
             found[family].require(digest)
         return found

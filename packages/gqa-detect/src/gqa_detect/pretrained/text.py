@@ -72,8 +72,7 @@ def _encode(texts: list[str], checkpoint: Checkpoint, hardware: Hardware) -> Flo
         if siglip:
             pooled = tower(tokens["input_ids"]).pooler_output
         else:  # over the tokens, as sentence-transformers does
-            pooled = (tower(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(
-                1
-            )
+            states = tower(**tokens).last_hidden_state
+            pooled = (states * tokens["attention_mask"][..., None]).sum(1)
         vectors.append(pooled.float().cpu())
     return torch.nn.functional.normalize(torch.cat(vectors), dim=1).numpy()

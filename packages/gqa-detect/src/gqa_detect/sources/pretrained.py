@@ -6,6 +6,7 @@ gets the mean of the folds' box heads, and the other heads as fitted on all phot
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import sys
 import zlib
@@ -148,9 +149,7 @@ class PretrainedSource(Source):
         cache: str | Path | None = None,
         boxes: Mapping[str, Floats] | None = None,
     ) -> Iterator[Detection]:
-        code = pretrained, engine, probabilities, sys.modules[__name__]
-        key = fingerprint(self.stored.fingerprint, self.hardware.bfloat16, code)
-        finished, features = Cache(cache, "photo-detections", key), self.reader.cache(cache)
+        finished, features = self._finished(cache), self.reader.cache(cache)
         for start in range(0, len(image_ids), size := BATCH[self.hardware.device.type]):
             files = {image_id: data.photo(image_id) for image_id in image_ids[start : start + size]}
             given = {} if boxes is None else {i: _checked(boxes[i]) for i in files}
@@ -164,10 +163,18 @@ class PretrainedSource(Source):
                 finished.put(keys[image_id], _pack(found[image_id]))
             yield from (found[image_id] for image_id in image_ids[start : start + size])
 
-    def detect_photo(self, photo: NDArray[np.uint8], boxes: Floats | None = None) -> Detection:
+    def detect_photo(
+        self, photo: NDArray[np.uint8], boxes: Floats | None = None, cache: str | Path | None = None
+    ) -> Detection:
         check_photo(photo)
         given = None if boxes is None else _checked(boxes)
-        return self._detect("", self.reader.backbones.encode([photo])[0], given)
+        finished, pixels = self._finished(cache), hashlib.sha256(photo.tobytes()).hexdigest()
+        key = fingerprint(pixels, photo.shape, None if given is None else given.tolist())
+        if arrays := finished.get(key):
+            return _unpack("", arrays)
+        found = self._detect("", self.reader.backbones.encode([photo])[0], given)
+        finished.put(key, _pack(found))
+        return found
 
     def evaluate(self, data: DataFolder, evaluator: Evaluator) -> Iterator[None]:
         files = [data.photo(image_id) for image_id in evaluator.targets]
@@ -189,6 +196,11 @@ class PretrainedSource(Source):
                 objects = Objects(boxes, named, scores, true.features, _NO_PROPOSALS)
                 evaluator.add_triples(task, key, boxes, named, self._triples(objects, None))
             yield
+
+    def _finished(self, root: str | Path | None) -> Cache:
+        code = () if root is None else (pretrained, engine, probabilities, sys.modules[__name__])
+        key = fingerprint(self.stored.fingerprint, self.hardware.bfloat16, code)
+        return Cache(root, "photo-detections", key)
 
     def _detect(self, image_id: str, photo: PhotoFeatures, boxes: Floats | None) -> Detection:
         width, height = photo.size.tolist()
