@@ -1,10 +1,14 @@
-"""Detection's speed from provided regions, at GQA's sizes, and its projected time on all of GQA.
+"""Detection's speed, and its projected time on all of GQA.
 
-The data are random, so no threshold applies and every image fills every limit on objects, pairs
-and rows: the slowest case. The time runs from reading the HDF5 features to finished scene graphs.
+With --detectors and --data, it times trained detectors on real photos, from the JPEG files to
+finished scene graphs in an empty cache.
+
+Otherwise it times the source `regions` at GQA's sizes, from the HDF5 features to finished graphs.
+Those data are random, so every image fills every limit on objects, pairs and rows: the worst case.
 """
 
 import json
+import logging
 import resource
 import tempfile
 import time
@@ -21,11 +25,14 @@ from gqa_data import (
     Relation,
     SceneGraph,
     SceneObject,
+    command,
+    read_photo,
     write_object_features,
     write_scene_graphs,
 )
-from gqa_detect import Detectors, detector_preset, train_detectors
+from gqa_detect import DetectError, Detectors, detector_preset, train_detectors
 from gqa_detect.engine.postprocess import Thresholds
+from gqa_engine import Precision
 from gqa_vocab import Vocabulary
 
 GQA_IMAGES, GQA_TRAINING_IMAGES = 148_854, 74_289
@@ -37,10 +44,17 @@ SIDES = ("to the left of", "to the right of")
 
 @dataclass(frozen=True)
 class Options:
+    detectors: Path | None = None
+    """Detectors that read photos, such as those of the source pretrained."""
+    data: Path | None = None
+    """The folder with their photos. Photos that they trained on are left out."""
     device: str = "cpu"
+    precision: Precision = "auto"
+    """Of --detectors."""
     preset: Literal["small", "paper"] | None = None
     """By default paper on a GPU and small on a CPU."""
-    images: int = 256
+    images: int | None = None
+    """By default 64 photos, or 256 images of regions."""
     regions: int = 100
     """Regions an image. GQA's features have up to 100."""
     training: bool = False
@@ -102,12 +116,56 @@ def write_data(folder: Path, vocabulary: Vocabulary, images: int, regions: int) 
     return image_ids
 
 
-def measure(options: Options, folder: Path) -> dict[str, object]:
+def time_detection(
+    detectors: Detectors, data: DataFolder, image_ids: list[str], cache: Path | None = None
+) -> dict[str, object]:
+    start, cpu_start = time.perf_counter(), time.process_time()
+    found = detectors.detect(data, image_ids, cache=cache)
+    objects, images = sum(len(each.graph.objects) for each in found), len(image_ids)
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    labels = detectors.labels
+    return {
+        "source": detectors.source,
+        "device": str(detectors.model.hardware),
+        "threads": torch.get_num_threads(),
+        "labels": [len(labels.names), len(labels.attributes), len(labels.predicates)],
+        "images": images,
+        "objects_per_image": round(objects / images, 1),
+        "images_per_s": round(images / seconds, 2),
+        "images_per_cpu_s": round(images / cpu_seconds, 2),
+        "full_gqa_hours": round(GQA_IMAGES / images * seconds / 3600, 2),
+    }
+
+
+def measure_photos(options: Options, cache: Path) -> dict[str, object]:
+    if not (options.detectors and options.data):
+        raise DetectError("give both --detectors and --data, or neither")
+    start, data = time.perf_counter(), DataFolder(options.data)
+    detectors = Detectors.load(options.detectors, options.device, options.precision)
+    files = data.photo_folder.glob("*.jpg") if data.photo_folder else ()
+    # A training photo is faster, because one fold's box head reads it, and not all of them.
+    image_ids = sorted({file.stem for file in files} - detectors.trained_on)
+    if len(image_ids) < 2:
+        raise DetectError(f"{data.root} needs two JPEG photos that were not trained on")
+    first, *others = image_ids[: (options.images or 64) + 1]
+    detectors.detect_photo(read_photo(data.photo(first), upright=False))
+    loading = time.perf_counter() - start
+    result = time_detection(detectors, data, others, cache)
+    size = sum(file.stat().st_size for file in cache.rglob("*.safetensors")) / len(others)
+    return result | {
+        "full_gqa_cache_gb": round(GQA_IMAGES * size / 1e9, 1),
+        "load_and_first_photo_s": round(loading, 1),
+    }
+
+
+def measure_regions(options: Options, folder: Path) -> dict[str, object]:
+    if (count := options.images or 256) < 80 or options.regions < OBJECTS:
+        raise DetectError(f"GQA's labels need at least 80 images of {OBJECTS} regions")
     cuda = options.device.startswith("cuda")
     preset = options.preset or ("paper" if cuda else "small")
     settings = replace(detector_preset(preset), min_score=0)
     vocabulary = make_vocabulary()
-    image_ids = write_data(folder / "data", vocabulary, options.images, options.regions)
+    image_ids = write_data(folder / "data", vocabulary, count, options.regions)
     data = DataFolder(folder / "data")
 
     def train(epochs: int, images: int) -> tuple[Detectors, float]:
@@ -126,35 +184,24 @@ def measure(options: Options, folder: Path) -> dict[str, object]:
     detectors, _ = train(1, 80)  # just enough images to hold every label
     detectors.model.thresholds = Thresholds(0, 0, 0, 0)
     list(detectors.detect(data, image_ids[:16]))
-    start, cpu_start = time.perf_counter(), time.process_time()
-    objects = sum(len(found.graph.objects) for found in detectors.detect(data, image_ids))
-    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    labels = detectors.labels
-    result: dict[str, object] = {
-        "device": torch.cuda.get_device_name(options.device) if cuda else "cpu",
-        "threads": torch.get_num_threads(),
-        "preset": preset,
-        "labels": [len(labels.names), len(labels.attributes), len(labels.predicates)],
-        "objects_per_image": round(objects / options.images, 1),
-        "images_per_s": round(options.images / seconds, 1),
-        "images_per_cpu_s": round(options.images / cpu_seconds, 1),
-        "full_gqa_minutes": round(GQA_IMAGES / options.images * seconds / 60, 1),
-    }
+    result = time_detection(detectors, data, image_ids) | {"preset": preset}
     if options.training:
-        epoch = (train(3, options.images)[1] - train(1, options.images)[1]) / 2
-        result["train_images_per_s"] = round(options.images / epoch, 1)
-        full = settings.epochs * GQA_TRAINING_IMAGES / options.images * epoch
+        epoch = (train(3, count)[1] - train(1, count)[1]) / 2
+        result["train_images_per_s"] = round(count / epoch, 1)
+        full = settings.epochs * GQA_TRAINING_IMAGES / count * epoch
         result["full_gqa_training_minutes"] = round(full / 60, 1)
-    result["peak_memory_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     return result
 
 
 def main() -> None:
     options = tyro.cli(Options, description=__doc__)
-    if options.images < 80 or options.regions < OBJECTS:
-        raise SystemExit(f"GQA's labels need at least 80 images of {OBJECTS} regions")
-    with tempfile.TemporaryDirectory() as folder:
+    measure = measure_photos if options.detectors or options.data else measure_regions
+    with command("detection.py"), tempfile.TemporaryDirectory() as folder:
+        logging.disable(logging.INFO)
+        if options.images is not None and options.images < 1:
+            raise DetectError("--images must be 1 or more")
         result = measure(options, Path(folder))
+    result["peak_memory_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     if options.json:
         print(json.dumps(result))
     else:
