@@ -14,6 +14,7 @@ from gqa_graph.collation import collate
 from gqa_graph.comparison import Comparison
 from gqa_graph.config import GraphConfig, GraphError
 from gqa_graph.encoder import GraphEncoder
+from gqa_graph.evidence import Evidence
 from gqa_graph.geometry import pair_features
 from gqa_graph.graphs import Graphs, PaddedGraphs
 from gqa_graph.grounding import Grounding
@@ -41,7 +42,7 @@ class GraphReasoner(nn.Module):
         self.transformer = Transformer(config)
         self.readout = Readout(config)
         if config.comparisons:
-            self.comparison = Comparison(config)
+            self.comparison, self.evidence = Comparison(config), Evidence(config)
 
     def reason(
         self,
@@ -68,13 +69,15 @@ class GraphReasoner(nn.Module):
         words = words.masked_fill(~batch.words.mask[..., None], 0)
         nodes, predicates = self.encoder(batch, vectors.labels, features)
         grounded = self.grounding(batch, words, take(summary, layout.order), vectors, predicates)
-        start, nodes, verdict = grounded.start, nodes + grounded.roles, None
+        start, words, nodes, verdict = grounded.start, grounded.words, nodes + grounded.roles, None
         geometry = _geometry(batch, start.dtype)
         if self.config.comparisons:
-            for_nodes, verdict = self.comparison(batch, grounded, geometry, vectors.labels)
-            start, nodes, verdict = start + verdict[:, :dim], nodes + for_nodes, verdict[:, dim:]
+            for_nodes, compared = self.comparison(batch, grounded, geometry, vectors.labels)
+            for_words, weighed = self.evidence(batch, grounded)
+            for_start, verdict = (compared + weighed).tensor_split([dim], 1)
+            start, words, nodes = start + for_start, words + for_words, nodes + for_nodes
 
-        parts = start, take(grounded.words.flatten(0, 1), batch.words.real), nodes
+        parts = start, take(words.flatten(0, 1), batch.words.real), nodes
         tokens = pad_rows(torch.cat([part.to(geometry[0].dtype) for part in parts]), layout.tokens)
         biases = self.grounding.biases(batch, grounded, geometry, self.encoder.pair)
         tokens, looks = self.transformer(tokens, biases, layout, attend > 0)
