@@ -69,7 +69,7 @@ class ReadUnit(nn.Module):
     def interact(self, kb: KnowledgeBase, tiles: Tiles, memory: Tensor) -> Tensor:
         """I (T, t, d), from each owner's (N, d) memory."""
         projected_memory = self.memory(dropout(memory, self.dropout, self.training))
-        hidden = self.joint(tiles.scale(kb.projected, projected_memory)) + kb.w1_projected
+        hidden = self.joint(tiles.scale(kb.projected, projected_memory)).add_(kb.w1_projected)
         interaction: Tensor = self.second(elu(hidden))
         return interaction
 
