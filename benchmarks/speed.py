@@ -1,152 +1,112 @@
-"""Questions a second of `--preset paper`, through the real loops and their data loading.
+"""Questions a second of the `paper` presets, beside the project's plain MAC.
 
-The data is random, at GQA's sizes: 13 questions an image, and right-skewed row counts.
-With --yardstick, a plain implementation is timed in the same run and ratios are printed too.
+The rounds take the variants in turn, and each ratio is between figures of one round. The table
+gives medians, with the range over the rounds.
 """
 
 import json
-import subprocess
-import sys
+import statistics
 import tempfile
-import time
-from collections.abc import Callable
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from unittest.mock import patch
 
-import numpy as np
-import torch
 import tyro
-from gqa_challenge import Blueprint, Recipe
-from gqa_challenge.data.dataset import REGIONS, Dataset
-from gqa_challenge.data.questions import Lexicon, QuestionTable
-from gqa_challenge.engine.predictor import Predictor
-from gqa_challenge.engine.trainer import Schedule, Trainer
-from gqa_challenge.models.model import Model
-from gqa_data import Example, Regions
+from gqa_challenge import REASONERS
 from gqa_engine import Hardware, Precision, tune_cpu_runtime
-from gqa_knowledge import Knowledge, RegionStore, Stream, write_regions
-from numpy.typing import NDArray
-
-WORDS, ANSWERS, LABELS, PER_IMAGE, FEATURES = 3000, 1842, 2630, 13, 2048
-# Stream: (label slots, mean rows an image, most rows)
-STREAMS = {"objects": (1, 16, 64), "attributes": (2, 9, 64), "relations": (3, 51, 128)}
-rng = np.random.default_rng(0)
+from torch.nn import functional as F
+from workload import Rates, Workload, mac_operations, matrix_peak, measure
 
 
-def draw_counts(size: int, mean: float, most: int) -> NDArray[np.int64]:
-    return rng.gamma(3, mean / 3, size).round().clip(1, most).astype(np.int64)
+@dataclass(frozen=True)
+class Variant:
+    reasoner: str = "mac"
+    precision: Precision = "auto"
+    plain: bool = False
+    patches: tuple[tuple[str, Any], ...] = ()  # which take one speed-up out
 
 
-def draw_data(questions: int, folder: Path) -> tuple[Dataset, Lexicon]:
-    lexicon = Lexicon([f"w{n}" for n in range(WORDS)], [f"a{n}" for n in range(ANSWERS)])
-    images = [str(n) for n in range(-(-questions // PER_IMAGE))]
-
-    def text(length: int) -> str:
-        return " ".join(lexicon.words[word] for word in rng.integers(WORDS, size=length))
-
-    table = QuestionTable.of(
-        Example(
-            id=str(n),
-            image_id=images[n // PER_IMAGE],
-            question=text(length),
-            answer=lexicon.answers[rng.integers(ANSWERS)],
-        )
-        for n, length in enumerate(3 + draw_counts(questions, 7, 26))
-    )
-    streams = {}
-    for name, (slots, mean, most) in STREAMS.items():
-        offsets = np.r_[0, draw_counts(len(images), mean, most).cumsum()]
-        labels = rng.integers(LABELS, size=(offsets[-1], slots), dtype=np.int32)
-        nothing = np.zeros((len(labels), 0), np.int32), np.zeros((len(labels), 0, 4), np.float32)
-        streams[name] = Stream(offsets, labels, *nothing)
-    phrases = [text(length) for length in draw_counts(LABELS, 1.2, 4)]
-    knowledge = Knowledge("ground-truth", images, phrases, streams, {})
-    write_regions(
-        folder / "regions",
-        (
-            (
-                image,
-                Regions(rng.random((n, FEATURES), np.float32), np.zeros((n, 4), np.float32), 9, 9),
-            )
-            for image, n in zip(images, draw_counts(len(images), 40, 100), strict=True)
-        ),
-    )
-    return Dataset(table, lexicon, knowledge, RegionStore(folder / "regions")), lexicon
-
-
-def per_second(work: Callable[[], object], hardware: Hardware, seconds: float) -> float:
-    """Calls a second, after enough calls to compile kernels and record graphs."""
-    for _ in range(3 if hardware.is_cuda else 1):
-        work()
-    hardware.synchronize()
-    start, calls = time.perf_counter(), 0
-    while time.perf_counter() - start < seconds:
-        work()
-        hardware.synchronize()
-        calls += 1
-    return calls / (time.perf_counter() - start)
-
-
-def matrix_peak(hardware: Hardware) -> float:
-    """Operations a second of one large matrix product."""
-    size = 8192 if hardware.device.type == "cuda" else 2048
-    kind = torch.bfloat16 if hardware.bfloat16 else torch.float32
-    matrix = torch.randn(size, size, dtype=kind, device=hardware.device)
-    return 2 * size**3 * per_second(lambda: matrix @ matrix, hardware, 0.5)
-
-
-def operations(data: Dataset, blueprint: Blueprint) -> tuple[float, float]:
-    """Matrix operations that one question needs in training and in prediction, without padding."""
-    dim, steps, width = blueprint.recipe.dim, blueprint.recipe.steps, blueprint.recipe.word_width
-    words = len(data.questions.tokens) / len(data)
-    question = words * 4 * dim * (width + dim // 2) + (4 * steps + 5) * dim**2 + dim * ANSWERS
-    train = predict = 0.0
-    for name, shape in blueprint.streams.items():
-        rows = float(data.counts[name].mean())
-        stem, step = rows * dim * (shape.labels * width + shape.features), rows * 2 * dim**2
-        train += 3 * (question + (steps + 1) * step) + (2 if name == REGIONS else 3) * stem
-        predict += question + (steps - 1) * step + (stem + 2 * step) / PER_IMAGE
-    return 2 * train, 2 * predict
+BASELINES = "plain MAC, float32", "plain MAC"
+VARIANTS = {
+    "plain MAC, float32": Variant(precision="float32", plain=True),
+    "plain MAC": Variant(plain=True),
+    "MAC, float32": Variant(precision="float32"),
+    "MAC": Variant(),
+    "MS-CA, float32": Variant("msca", "float32"),
+    "MS-CA": Variant("msca"),
+    "graph, float32": Variant("graph", "float32"),
+    "graph": Variant("graph"),
+}
+_DROPOUTS = tuple(
+    (f"gqa_mac.{name}.dropout", F.dropout) for name in ("units", "branch", "question")
+)
+_GATHERS = (
+    ("gqa_mac.kernels.scale", lambda values, vectors, _, owner: values * vectors[owner][:, None]),
+    (
+        "gqa_mac.kernels.pool",
+        lambda values, weights, first, owner: weights.new_zeros(
+            len(first), values.shape[2]
+        ).index_add(0, owner, (weights[..., None] * values).sum(1)),
+    ),
+)
+TRICKS = {
+    "MAC, stock dropout": Variant(patches=_DROPOUTS),
+    "MAC, stock ELU": Variant(patches=(("gqa_mac.units.elu", F.elu),)),
+    "MAC, stock gathers": Variant(patches=_GATHERS),
+    "MAC, one LSTM call": Variant(patches=(("gqa_mac.question._GROUP", 10**9),)),
+}
 
 
 def main(
     device: str = "cpu",
     batch: int = 128,
     seconds: float = 3.0,
-    precision: Precision = "auto",
-    cuda_graphs: bool = False,
-    yardstick: Path | None = None,
+    rounds: int = 3,
+    tricks: bool = False,
+    only: tuple[str, ...] = (),
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
 ) -> None:
+    """`tricks` adds MAC with one speed-up taken out at a time. `only` names the rows to run."""
     tune_cpu_runtime()
-    hardware = Hardware.choose(device, precision)
-    questions = max(40 * batch, 25_600) if hardware.device.type == "cuda" else 6 * batch
+    best = Hardware.choose(device)
+    variants = VARIANTS | (TRICKS if tricks or only else {})
+    variants = {name: variants[name] for name in only or variants}
+    found: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in variants}
     with tempfile.TemporaryDirectory() as folder:
-        data, _ = draw_data(questions, Path(folder))
-        blueprint = Blueprint.of("mac", Recipe(batch_size=batch), data)
-        torch.manual_seed(0)
-        trainer = Trainer(Model(blueprint), hardware, cuda_graphs)
-        work = trainer.loader(data), Schedule(blueprint.recipe, len(data), 0)
-        train = questions * per_second(lambda: trainer.train_one_epoch(*work), hardware, seconds)
-        predictor = Predictor(trainer.ema_model, hardware, batch, cuda_graphs)
-        predict = questions * per_second(lambda: predictor.answers(data), hardware, seconds)
-    peak, (train_work, predict_work) = matrix_peak(hardware), operations(data, blueprint)
-    figures = {
-        "train_per_s": round(train),
-        "predict_per_s": round(predict),
-        "hardware": str(hardware),
-        "batch": batch,
-        "matrix_peak_tflops": round(peak / 1e12, 2),
-        "train_share_of_peak": round(train * train_work / peak, 3),
-        "predict_share_of_peak": round(predict * predict_work / peak, 3),
-    }
-    if yardstick:
-        flags = [f"--device={device}", f"--batch={batch}", f"--seconds={seconds}"]
-        plain_rates = json.loads(subprocess.check_output([sys.executable, yardstick, *flags]))
-        for name, rate in ("train", train), ("predict", predict):
-            figures[f"yardstick_{name}_per_s"] = plain_rates[f"{name}_per_s"]
-            figures[f"{name}_ratio"] = round(rate / plain_rates[f"{name}_per_s"], 1)
-    print(json.dumps(figures) if as_json else "\n".join(f"{k:<26}{v}" for k, v in figures.items()))
+        workload = Workload((200 if best.is_cuda else 4) * batch, Path(folder))
+        for _ in range(rounds):
+            rates: dict[str, Rates] = {}
+            for name, variant in variants.items():
+                hardware = Hardware.choose(device, variant.precision)
+                recipe = REASONERS[variant.reasoner].presets["paper"]
+                recipe = replace(recipe, batch_size=batch, plain=variant.plain)
+                model, data = workload.build(variant.reasoner, recipe)
+                with ExitStack() as patches:
+                    for target, stock in variant.patches:
+                        patches.enter_context(patch(target, stock))
+                    rates[name] = own = measure(model, data, hardware, seconds)
+                peak, work = matrix_peak(hardware), mac_operations(data, model.blueprint)
+                for task, operations in zip(("train", "predict"), work, strict=True):
+                    rate, figures = getattr(own, task), found[name]
+                    figures[f"{task}_per_s"].append(rate)
+                    if variant.reasoner == "mac" and not variant.plain:
+                        figures[f"{task}_percent_of_peak"].append(100 * rate * operations / peak)
+                        figures["peak_gflops"].append(peak / 1e9)
+                        for baseline in filter(rates.__contains__, BASELINES):
+                            ratio = rate / getattr(rates[baseline], task)
+                            figures[f"{task} / {baseline}"].append(ratio)
+    if as_json:
+        print(json.dumps({"hardware": str(best), "batch": batch, "rounds": found}))
+        return
+    print(f"{best}, batch {batch}: medians of {rounds} rounds, with their range")
+    for name, figures in found.items():
+        print(name)
+        for figure, values in figures.items():
+            low, middle, high = min(values), statistics.median(values), max(values)
+            print(f"  {figure:<32}{middle:>9.1f}  ({low:.1f} to {high:.1f})")
 
 
 if __name__ == "__main__":
