@@ -23,6 +23,7 @@ ROOT = Path(__file__).parent.parent
 RELEASE = "1017e5a"  # version 1 of every format
 RUNS = {
     "mac": {},
+    "blind": {"knowledge": "none"},
     "msca": {"knowledge": "statistical", "reasoner": "msca"},
     "graph": {"knowledge": "ground-truth", "reasoner": "graph"},
 }

@@ -1,6 +1,7 @@
 """The paper's reasoner: one independent MAC branch for each stream."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -155,9 +156,12 @@ def _build(blueprint: Blueprint) -> MacReasoner | PlainMacReasoner | EarlyFusion
     return PlainMacReasoner(blueprint) if blueprint.recipe.plain else MacReasoner(blueprint)
 
 
+_SMALL = replace(
+    SMALL, muon=True, epochs=2, batch_size=128, learning_rate=6e-3, dropout=0.0, word_dropout=0.0
+)
 MAC = ReasonerSpec(
     _build,
-    presets={"paper": Recipe(), "small": SMALL},
+    presets={"paper": Recipe(), "small": _SMALL},
     title="MAC",
     unused=("heads", "comparisons", "region_dropout", "residual"),
     code=(gqa_mac,),

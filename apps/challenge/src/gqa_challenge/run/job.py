@@ -73,9 +73,7 @@ class Job:
         cache = Cache(flags.cache)
         data, stored = open_data(flags.data, cache), None if flags.overwrite else stored_run(out)
         usual = stored.plan.preset if stored else usual_preset(data, hardware)
-        base = (
-            released_preset(stored) if stored and stored.plan.reasoner == flags.reasoner else None
-        )
+        base = released_preset(stored, flags.reasoner) if stored else None
         plan = make_plan(flags, data, cache, usual, reasoner and _name(reasoner), base)
         return cls(
             flags,

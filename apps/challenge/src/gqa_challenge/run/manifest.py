@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from gqa_data import atomic_path, fingerprint
 from gqa_detect import detector_preset
 
-from gqa_challenge.config.recipe import Recipe
+from gqa_challenge.config.recipe import SMALL, Recipe
 from gqa_challenge.engine.curves import CURVES, CURVES_PICTURE, TENSORBOARD
 from gqa_challenge.errors import RunError
 from gqa_challenge.run.plan import Plan
@@ -103,12 +103,18 @@ def _migrate(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def released_preset(stored: Manifest) -> Recipe | None:
+def released_preset(stored: Manifest, reasoner: str) -> Recipe | None:
     """The preset that a run of release 0.1 started from, where today's differs. With it, the run's
-    own command still resumes it. The values given here are those that flags could change."""
-    if stored.code or stored.plan.reasoner != "graph":
+    own command still resumes it."""
+    plan = stored.plan
+    if stored.code or plan.preset != "small":
         return None
-    return replace(stored.plan.recipe, epochs=4, min_steps=400, batch_size=256, learning_rate=4e-3)
+    if reasoner == "mac":
+        blind = plan.input.knowledge == "none"
+        return replace(SMALL, epochs=8, weight_decay=0.1) if blind else SMALL
+    if reasoner == plan.reasoner == "graph":  # flags could change only these values
+        return replace(plan.recipe, epochs=4, min_steps=400, batch_size=256, learning_rate=4e-3)
+    return None
 
 
 def run_files(folder: Path) -> list[Path]:

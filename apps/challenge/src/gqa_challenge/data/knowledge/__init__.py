@@ -19,7 +19,8 @@ class Blind(KnowledgeSource):
 
     def adjust(self, recipe: Recipe, preset: Preset) -> Recipe:
         """With no image to overfit it learns for longer, and a weak baseline flatters the rest."""
-        return replace(recipe, epochs=8, weight_decay=0.1) if preset == "small" else recipe
+        longer = replace(recipe, epochs=2 * recipe.epochs, weight_decay=0.1)
+        return longer if preset == "small" else recipe
 
 
 class RegionsOnly(KnowledgeSource):
