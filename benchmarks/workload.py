@@ -84,11 +84,12 @@ def measure(
 ) -> Rates:
     recipe = model.blueprint.recipe
     trainer = Trainer(model, hardware, cuda_graphs)
-    loader, schedule = trainer.loader(data), Schedule(recipe, len(data), 0)
+    trained = len(data) // 2  # since training is several times slower than prediction
+    loader, schedule = trainer.loader(data), Schedule(recipe, trained, 0)
     train = per_second(lambda: trainer.train_one_epoch(loader, schedule), hardware, seconds)
     predictor = Predictor(trainer.ema_model, hardware, recipe.batch_size, cuda_graphs)
     predict = per_second(lambda: predictor.answers(data), hardware, seconds)
-    return Rates(len(data) * train, len(data) * predict)
+    return Rates(trained * train, len(data) * predict)
 
 
 def per_second(work: Callable[[], object], hardware: Hardware, seconds: float) -> float:

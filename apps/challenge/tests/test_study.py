@@ -150,7 +150,7 @@ def test_a_control_is_mac_with_the_other_reasoners_inputs_and_steps(done, reason
     assert row["budget"]["parameters"] == sum(p.numel() for p in control.model.parameters())
     pairs = [(gap["first"], gap["second"]) for gap in study["gaps"]["reasoner"]]
     assert (rows[f"ground-truth {reasoner}"]["setting"], row["setting"]) in pairs
-    assert len(pairs) == 2
+    assert [first["knowledge"] for first, _ in pairs].count("ground-truth") == 2
 
 
 def test_the_executor_answers_the_questions_that_have_a_program(done):

@@ -35,7 +35,9 @@ def endless(study, tmp_path):
     """A user's script, with no `__main__` guard, once both of its jobs are training."""
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys\nfrom gqa_challenge.cli import main\nmain(['study', *sys.argv[1:]])"
+        "import signal, sys\nfrom gqa_challenge.cli import main\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it\n"
+        "main(['study', *sys.argv[1:]])"
     )
     places = "--data", study.data, "--cache", study.cache, "--out", study.out
     flags = "--reasoners", "mac", "--device", "cpu", "--epochs", "9999", "--jobs", "2"

@@ -146,6 +146,9 @@ class Loader:
             streams,
             {},
         )
+        return self._collate(batch) if self.hardware.is_cuda else batch
+
+    def _collate(self, batch: Batch) -> Batch:
         extras = self.collate(batch._replace(answers=None)) if self.collate else {}
         return batch._replace(extras=extras)
 
@@ -174,8 +177,11 @@ class Loader:
         return found
 
     def _to_device(self, batch: Batch) -> Batch:
-        if self.hardware.is_cuda:
-            batch = _send(batch, self.hardware.device)
+        # On a CPU, PyTorch's operations stay in this thread. In a worker they would start a second
+        # team of OpenMP threads, and then the model's threads sleep between their operations.
+        batch = (
+            _send(batch, self.hardware.device) if self.hardware.is_cuda else self._collate(batch)
+        )
         if regions := batch.streams.get(REGIONS):
             features = regions.values
             if self.resident is not None:
