@@ -87,7 +87,7 @@ def measure(
     trained = len(data) // 2  # since training is several times slower than prediction
     loader, schedule = trainer.loader(data), Schedule(recipe, trained, 0)
     train = per_second(lambda: trainer.train_one_epoch(loader, schedule), hardware, seconds)
-    predictor = Predictor(trainer.ema_model, hardware, recipe.batch_size, cuda_graphs)
+    predictor = Predictor(trainer.ema_model, hardware, cuda_graphs=cuda_graphs)
     predict = per_second(lambda: predictor.answers(data), hardware, seconds)
     return Rates(trained * train, len(data) * predict)
 
