@@ -54,7 +54,6 @@ _GATHERS = (
 )
 TRICKS = {
     "MAC, stock dropout": Variant(patches=_DROPOUTS),
-    "MAC, stock ELU": Variant(patches=(("gqa_mac.units.elu", F.elu),)),
     "MAC, stock gathers": Variant(patches=_GATHERS),
     "MAC, one LSTM call": Variant(patches=(("gqa_mac.question._GROUP", 10**9),)),
 }

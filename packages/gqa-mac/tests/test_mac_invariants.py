@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from gqa_mac import MacBranch, MacConfig, MacError, QuestionEncoder, kernels, packed_size
+from gqa_mac import MacBranch, MacConfig, MacError, QuestionEncoder, packed_size
 from gqa_mac.kernels import dropout
 from torch.testing import assert_close
 
@@ -120,8 +120,3 @@ def test_mistakes_are_named(branch):
         branch.encode(torch.randn(5, 5), torch.tensor([5]), room=4)
     with pytest.raises(MacError, match="steps must be at least 1"):
         MacConfig(2, 2, steps=0)
-
-
-def test_the_table_of_elu_gives_pytorchs_own_values():
-    values = (torch.randn(64, 4, 32) * torch.logspace(-4, 2, 32)).bfloat16().transpose(0, 1)
-    assert kernels.elu(values).equal(torch.nn.functional.elu(values))

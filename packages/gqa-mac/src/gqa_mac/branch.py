@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gqa_mac.config import MacConfig, MacError
-from gqa_mac.kernels import dropout, elu
+from gqa_mac.kernels import dropout
 from gqa_mac.padding import check_counts, check_padded
 from gqa_mac.tiles import TILE, Tiles
 from gqa_mac.units import ControlUnit, KnowledgeBase, ReadUnit, WriteUnit
@@ -128,7 +129,7 @@ class MacBranch(nn.Module):
     def _classify(self, memory: Tensor, summary: Tensor) -> Tensor:
         question, p = self.asked(summary), self.config.dropout
         joint = dropout(torch.cat([memory, question, memory * question], -1), p, self.training)
-        logits: Tensor = self.out(dropout(elu(self.hidden(joint)), p, self.training))
+        logits: Tensor = self.out(dropout(F.elu(self.hidden(joint)), p, self.training))
         return logits
 
 

@@ -5,7 +5,6 @@ Dimensions: N owners, T tiles, t rows a tile, d width. `first` (N,) is each owne
 and `owner` (T,) each tile's owner.
 """
 
-from functools import cache
 from typing import Any, cast
 
 import torch
@@ -24,19 +23,6 @@ def dropout(values: Tensor, p: float, training: bool) -> Tensor:
     draws = draws.view(torch.int16)[:size].view(values.shape)  # one draw decides four values
     mask = draws.ge_(round(p * 2**16) - 2**15).to(values.dtype)
     return values * mask.mul_(1 / (1 - p))
-
-
-def elu(values: Tensor) -> Tensor:
-    """bfloat16 has 65,536 values, so prediction on a CPU looks its results up, in half the time."""
-    if values.requires_grad or not values.is_cpu or values.dtype != torch.bfloat16:
-        return F.elu(values)
-    bits = values.view(torch.uint16).flatten().int()
-    return _elu_table().index_select(0, bits).view(values.shape)
-
-
-@cache
-def _elu_table() -> Tensor:
-    return F.elu(torch.arange(2**16).to(torch.uint16).view(torch.bfloat16))
 
 
 def scale(values: Tensor, vectors: Tensor, first: Tensor, owner: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gqa_mac.config import MacConfig
-from gqa_mac.kernels import dropout, elu
+from gqa_mac.kernels import dropout
 from gqa_mac.tiles import Tiles
 
 
@@ -28,7 +29,7 @@ class ControlUnit(nn.Module):
 
     def forward(self, words: Tensor, mask: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
         """Controls (B, P, d) and their attention (B, P, S). `mask` is True at real words."""
-        queries = self.per_step(elu(self.question(summary))).unflatten(1, (-1, words.shape[2]))
+        queries = self.per_step(F.elu(self.question(summary))).unflatten(1, (-1, words.shape[2]))
         words = words.to(queries.dtype)
         if self.previous is None:
             return self._attend(queries, words, mask)
@@ -70,14 +71,14 @@ class ReadUnit(nn.Module):
         """I (T, t, d), from each owner's (N, d) memory."""
         projected_memory = self.memory(dropout(memory, self.dropout, self.training))
         hidden = self.joint(tiles.scale(kb.projected, projected_memory)).add_(kb.w1_projected)
-        interaction: Tensor = self.second(elu(hidden))
+        interaction: Tensor = self.second(F.elu(hidden))
         return interaction
 
     def attend(
         self, kb: KnowledgeBase, tiles: Tiles, interaction: Tensor, control: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What was read (B, d), and the attention (T, t) that read it."""
-        hidden = elu(tiles.scale(interaction, control))
+        hidden = F.elu(tiles.scale(interaction, control))
         attention = tiles.softmax(self.score(dropout(hidden, self.dropout, self.training))[..., 0])
         return tiles.pool(attention, kb.knowledge), attention
 
