@@ -66,7 +66,7 @@ def test_a_new_photo_is_answered_and_drawn(refused, folder, photo, tmp_path, cap
     assert len(reply["streams"]["regions"]) == 8
     assert picture.stat().st_size > 0
     before = file.read_bytes()
-    with refused("is the photo itself"):
+    with refused("would change the input"):
         main(["ask", str(folder), str(file), QUESTION, "--picture", str(file)])
     assert file.read_bytes() == before
 
