@@ -97,7 +97,8 @@ class GraphRows:
             attributes = distributions.join(attributes)
             attributes = attributes.select(_first_of_each(attributes.owner, attributes.label))
         attributes = self._of_kept_objects(attributes.select(self._is_likely(attributes)))
-        order = np.lexsort((self._text_rank[attributes.label], attributes.owner, -attributes.prob))
+        priority = self._priority(attributes.prob, attributes.owner)
+        order = np.lexsort((self._text_rank[attributes.label], attributes.owner, -priority))
         attributes = attributes.select(order)
 
         # The graph's own hypernyms make one more chain for each object.
@@ -121,7 +122,7 @@ class GraphRows:
 
         is_left_right = np.array([text in _LEFT_RIGHT for text in self._texts], bool)[predicate]
         key = _sort_key(subject, self.position[target], self._text_rank[predicate])
-        order = np.lexsort((key, -probs, is_left_right))
+        order = np.lexsort((key, -self._priority(probs, subject, target), is_left_right))
         names = self._names.label
         rows = Rows(
             labels=np.stack([names[subject], predicate, names[target]], 1),
@@ -150,6 +151,13 @@ class GraphRows:
         if targets is not None:
             product = product * scores[targets]
         return labels._replace(prob=(labels.prob / product.clip(min=1e-12)).clip(max=1))
+
+    def _priority(self, probs: Array, *objects: Array) -> Array:
+        """Returns what a stream's rows are sorted by, given their probabilities and objects."""
+        if not self._limits.by_score:
+            return probs
+        scores = np.asarray(self._columns.scores)
+        return np.asarray(probs * np.prod([scores[each] for each in objects], 0))
 
     def _of_kept_objects(self, labels: Labels) -> Labels:
         return labels.select(self._kept[labels.owner])

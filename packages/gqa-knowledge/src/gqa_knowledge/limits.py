@@ -19,6 +19,8 @@ class RowLimits:
         min_probability: With `probabilities`, drop the rows that are less likely than this.
         attribute_types: With `probabilities`, read this many of each object's distributions.
         detections: Of the objects that have a score, read only this many of the best.
+        by_score: Sort attributes and relations by their probability times their objects' scores,
+            so that the rows of unlikely objects are cut first.
     """
 
     objects: int = 64
@@ -33,6 +35,7 @@ class RowLimits:
     min_probability: float = 0.05
     attribute_types: int = 4
     detections: int = 1000
+    by_score: bool = False
 
     def __post_init__(self) -> None:
         for name in ("objects", "attributes", "relations", "attribute_types", "detections"):

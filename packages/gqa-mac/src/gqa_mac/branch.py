@@ -55,11 +55,19 @@ class MacBranch(nn.Module):
         self.out = nn.Linear(dim, config.answers)
         init_weights(self, config.steps)
 
-    def encode(self, rows: Tensor, counts: Tensor, *, room: int | None = None) -> Encoded:
+    def encode(
+        self,
+        rows: Tensor,
+        counts: Tensor,
+        *,
+        room: int | None = None,
+        log_prior: Tensor | None = None,
+    ) -> Encoded:
         """Projects the rows of some images, once for all questions about them.
 
         `rows` (R, row_width) holds image after image, and `counts` (I,) how many each has. Later
         rows are ignored. `room` is a capacity of at least `packed_size(counts)`; it fixes shapes.
+        `log_prior` (R,) is added to each row's attention score. The original MAC has none.
         """
         if rows.ndim != 2 or rows.shape[1] != self.config.row_width:
             raise MacError(f"rows must be (R, {self.config.row_width}), not {tuple(rows.shape)}")
@@ -74,7 +82,9 @@ class MacBranch(nn.Module):
         has_row = tiles.position < tiles.spread(counts)
         index = torch.where(has_row, tiles.spread(first_row) + tiles.position, len(rows))
         tiled = knowledge.index_select(0, index.flatten()).view(-1, TILE, self.config.dim)
-        kb = self.read.project(tiled)
+        if log_prior is not None:
+            log_prior = F.pad(log_prior, (0, 1))[index, None]
+        kb = self.read.project(tiled, log_prior)
         if self.training:
             return Encoded(tiles, kb, None)
         init_memory = self.start.expand(len(counts), -1)
@@ -125,14 +135,22 @@ class MacBranch(nn.Module):
         return Output(logits, word_attention, padded)
 
     def forward(
-        self, words: Tensor, word_mask: Tensor, summary: Tensor, rows: Tensor, row_mask: Tensor
+        self,
+        words: Tensor,
+        word_mask: Tensor,
+        summary: Tensor,
+        rows: Tensor,
+        row_mask: Tensor,
+        log_prior: Tensor | None = None,
     ) -> Output:
         """Encodes padded `rows` (B, N, row_width) and reasons over them, with attention.
 
-        `row_mask` (B, N) is True at real rows.
+        `row_mask` (B, N) is True at real rows. `log_prior` is (B, N).
         """
         check_padded(rows, row_mask, self.config.row_width)
-        encoded = self.encode(rows[row_mask], row_mask.sum(1))
+        if log_prior is not None:
+            log_prior = log_prior[row_mask]
+        encoded = self.encode(rows[row_mask], row_mask.sum(1), log_prior=log_prior)
         output = self.reason(words, word_mask, summary, encoded, attend=max(rows.shape[1], 1))
         assert output.row_attention is not None
         # Packing moved the real rows to the front. Their attention goes back to where they were.
@@ -154,10 +172,12 @@ def _gather_images(encoded: Encoded, image: Tensor, capacity: int | None) -> Enc
     tiles = Tiles.lay_out(encoded.tiles.counts[image], capacity)
     index = encoded.tiles.first[image][tiles.owner] + tiles.position[:, 0] // TILE
     index = index.clamp(max=len(encoded.tiles.owner) - 1)  # spare tiles may point past the end
+    log_prior = encoded.kb.log_prior
     kb = KnowledgeBase(
         knowledge=encoded.kb.knowledge.index_select(0, index),
         projected=encoded.kb.projected.index_select(0, index),
         w1_projected=encoded.kb.w1_projected.index_select(0, index),
+        log_prior=None if log_prior is None else log_prior.index_select(0, index),
     )
     if encoded.first_interaction is None:
         return Encoded(tiles, kb, None)

@@ -61,13 +61,13 @@ class ReadUnit(nn.Module):
         self.score = nn.Linear(d, 1, bias=False)  # w_r
 
     def forward(
-        self, knowledge: Tensor, mask: Tensor, memory: Tensor, control: Tensor
+        self, knowledge: Tensor, mask: Tensor, memory: Tensor, control: Tensor, log_prior: Tensor
     ) -> tuple[Tensor, Tensor]:
         k = self.rows(self.drop(knowledge))  # k'_n = W_x D(k_n)
         m = self.memory(self.drop(memory))[:, None]  # m' = W_y D(m_{i-1})
         hidden = F.elu(self.joint(k * m) + self.alone(k))  # x_n = ELU(W_1 [k'_n * m'; k'_n])
         hidden = F.elu(self.second(hidden) * control[:, None])  # y_n = ELU(W_2 x_n * c_i)
-        scores = self.score(self.drop(hidden))  # b_n = softmax(w_r · D(y_n))
+        scores = self.score(self.drop(hidden)) + log_prior  # b_n = softmax(w_r · D(y_n) + log p_n)
         return attend(scores, mask, knowledge)  # r_i = Σ b_n k_n
 
 
@@ -116,11 +116,18 @@ class PlainMacBranch(nn.Module):
         init_weights(self, config.steps)
 
     def forward(
-        self, words: Tensor, word_mask: Tensor, summary: Tensor, rows: Tensor, row_mask: Tensor
+        self,
+        words: Tensor,
+        word_mask: Tensor,
+        summary: Tensor,
+        rows: Tensor,
+        row_mask: Tensor,
+        log_prior: Tensor | None = None,
     ) -> Output:
         """Returns the logits and each step's attention.
 
         `words` (B, S, d) are h_s, `summary` (B, d) is q, and `rows` is (B, N, row_width).
+        `log_prior` (B, N) is log p_n. It is 0 in the original MAC, and by default.
         """
         check_padded(rows, row_mask, self.config.row_width)
         rows = rows.masked_fill(~row_mask[..., None], 0)
@@ -129,6 +136,9 @@ class PlainMacBranch(nn.Module):
         knowledge = self.norm(self.stem(rows))  # k_n = W_k (row / |row|), or LayerNorm(W_k row)
         knowledge = torch.cat([knowledge, self.empty.to(knowledge).expand(len(rows), 1, -1)], 1)
         mask = torch.cat([row_mask, ~row_mask.any(1, keepdim=True)], 1)
+        if log_prior is None:
+            log_prior = rows.new_zeros(row_mask.shape)
+        log_prior = F.pad(log_prior, (0, 1))[..., None]
 
         controls = [summary]  # c_0 = q
         memories = [self.start.expand_as(summary)]
@@ -137,7 +147,8 @@ class PlainMacBranch(nn.Module):
         row_attention = []
         for i in range(self.config.steps):
             control, a = self.control(i, summary, words, word_mask, controls[-1])
-            read, b = self.read(knowledge, mask, memories[-1] * memory_dropout_mask, control)
+            memory = memories[-1] * memory_dropout_mask
+            read, b = self.read(knowledge, mask, memory, control, log_prior)
             controls.append(control)
             memories.append(self.write(memories, controls, read))
             word_attention.append(a)

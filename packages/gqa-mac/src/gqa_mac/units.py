@@ -53,11 +53,12 @@ class ControlUnit(nn.Module):
 
 
 class KnowledgeBase(NamedTuple):
-    """What reading needs of the rows, each (T, t, d). No step or question changes it."""
+    """What reading needs of the rows, each (T, t, ·). No step or question changes it."""
 
     knowledge: Tensor  # k
     projected: Tensor  # k' = W_x k
     w1_projected: Tensor  # the half of W_1 [k' * m'; k'] that has no memory in it
+    log_prior: Tensor | None  # (T, t, 1), added to the attention's scores
 
 
 class ReadUnit(nn.Module):
@@ -74,10 +75,11 @@ class ReadUnit(nn.Module):
         self.second = nn.Linear(dim, dim)
         self.score = nn.Linear(dim, 1, bias=False)
 
-    def project(self, knowledge: Tensor) -> KnowledgeBase:
+    def project(self, knowledge: Tensor, log_prior: Tensor | None = None) -> KnowledgeBase:
         """Computes the products that are the same for every step and question."""
         projected = self.rows(dropout(knowledge, self.dropout, self.training))
-        return KnowledgeBase(knowledge.to(projected.dtype), projected, self.alone(projected))
+        knowledge = knowledge.to(projected.dtype)
+        return KnowledgeBase(knowledge, projected, self.alone(projected), log_prior)
 
     def interact(self, kb: KnowledgeBase, tiles: Tiles, memory: Tensor) -> Tensor:
         """Returns the (T, t, d) interaction of each row with its owner's (B, d) memory."""
@@ -92,6 +94,8 @@ class ReadUnit(nn.Module):
         """Returns what was read (B, d), and the attention (T, t) that read it."""
         hidden = F.elu(interaction * tiles.spread(control))
         scores = self.score(dropout(hidden, self.dropout, self.training))
+        if kb.log_prior is not None:
+            scores = scores + kb.log_prior
         attention = tiles.softmax(scores[..., 0])
         return tiles.pool(attention, kb.knowledge), attention
 

@@ -74,6 +74,8 @@ class ModelConfig:
     """Also score each answer by its word vector, so that a branch can copy a label from a row."""
     confidences: bool = False
     """Add to each row its word's count, or with --rows.probabilities the detector's scores."""
+    attention_prior: bool = False
+    """With --rows.probabilities, weight MAC's attention by the chance that each row is true."""
     streams: tuple[Stream, ...] = ALL_STREAMS
     """The streams that get a branch, of those that the knowledge has."""
     fusion: Literal["late", "early"] = "late"
@@ -108,6 +110,8 @@ class OptimizerConfig:
     """Generate new questions for each epoch."""
     simple_questions: NonNegative = 0.0
     """For each generated question, also generate this many that look one or two rows up."""
+    error_curriculum: bool = False
+    """Let the errors of simulated graphs grow from none to all, in the middle half of training."""
 
 
 @dataclass(frozen=True, kw_only=True)

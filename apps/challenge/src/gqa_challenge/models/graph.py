@@ -145,6 +145,7 @@ GRAPH = ReasonerSpec(
         "model.plain",
         "model.streams",
         "model.fusion",
+        "model.attention_prior",
         "model.tie_answers",
         "model.confidences",
         "optimizer.attention_loss",

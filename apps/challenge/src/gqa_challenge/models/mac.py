@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import gqa_mac
 import torch
@@ -34,9 +34,23 @@ from gqa_challenge.models.base import (
 from gqa_challenge.models.loader import Rows
 
 EncodedStreams = dict[str, tuple[Encoded, Rows]]
-PaddedStreams = dict[str, tuple[Tensor, Tensor]]  # (I, N, width) rows and their (I, N) mask
 
 _TIED_SCALE = 0.25  # of the classifier's hidden state, as the first guess of the answer's vector
+_LEAST_PRIOR = 1e-6  # also that of padding, whose probability is 0
+
+
+class PaddedRows(NamedTuple):
+    """One stream, in the order of a branch's arguments."""
+
+    vectors: Tensor  # (I, N, width)
+    mask: Tensor  # (I, N)
+    log_prior: Tensor  # (I, N)
+
+    def select(self, image: Tensor | None) -> "PaddedRows":
+        return self if image is None else PaddedRows(*(part[image] for part in self))
+
+
+PaddedStreams = dict[str, PaddedRows]
 
 
 def question_encoder(recipe: Recipe) -> QuestionEncoder:
@@ -54,6 +68,7 @@ class _LateFusion(nn.Module):
         super().__init__()
         recipe = blueprint.recipe
         self.shapes = blueprint.streams
+        self.recipe = recipe
         self.shared = question_encoder(recipe) if recipe.shared_encoder else None
         self.encoders = nn.ModuleDict()
         self.branches = nn.ModuleDict()
@@ -72,7 +87,9 @@ class MacReasoner(_LateFusion):
     def encode(self, scenes: Scenes) -> EncodedStreams:
         def encode(name: str, rows: Rows) -> tuple[Encoded, Rows]:
             vectors = _row_vectors(rows, self.shapes[name], scenes.labels)
-            return self._branch(name).encode(vectors, rows.counts, room=len(vectors)), rows
+            log_prior = _log_prior(rows, self.recipe)
+            branch = self._branch(name)
+            return branch.encode(vectors, rows.counts, room=len(vectors), log_prior=log_prior), rows
 
         jobs = [partial(encode, *stream) for stream in scenes.streams.items()]
         return dict(zip(scenes.streams, self.run_branches(jobs), strict=True))
@@ -110,7 +127,7 @@ class MacReasoner(_LateFusion):
 class PlainMacReasoner(_LateFusion):
     def encode(self, scenes: Scenes) -> PaddedStreams:
         return {
-            name: pad_rows(_row_vectors(rows, self.shapes[name], scenes.labels), rows.counts)
+            name: _padded(_row_vectors(rows, self.shapes[name], scenes.labels), rows, self.recipe)
             for name, rows in scenes.streams.items()
         }
 
@@ -120,12 +137,9 @@ class PlainMacReasoner(_LateFusion):
         _, vectors, mask, image = questions
         shared = None if self.shared is None else self.shared(vectors, mask)
         votes = {}
-        for name, (rows, row_mask) in encoded.items():
+        for name, rows in encoded.items():
             words, summary = shared or self.encoders[name](vectors, mask)
-            if image is not None:
-                rows = rows[image]
-                row_mask = row_mask[image]
-            votes[name] = Vote(*self.branches[name](words, mask, summary, rows, row_mask))
+            votes[name] = Vote(*self.branches[name](words, mask, summary, *rows.select(image)))
         return votes
 
 
@@ -136,6 +150,7 @@ class EarlyFusionMac(nn.Module):
         super().__init__()
         recipe = blueprint.recipe
         self.shapes = blueprint.streams
+        self.recipe = recipe
         self.question = question_encoder(recipe)
         self.projections = nn.ModuleDict()
         for name, shape in blueprint.streams.items():
@@ -149,24 +164,20 @@ class EarlyFusionMac(nn.Module):
         encoded = {}
         for name, rows in scenes.streams.items():
             vectors = _row_vectors(rows, self.shapes[name], scenes.labels)
-            encoded[name] = pad_rows(self.projections[name](vectors), rows.counts)
+            encoded[name] = _padded(self.projections[name](vectors), rows, self.recipe)
         return encoded
 
     def reason(
         self, questions: Questions, encoded: PaddedStreams, *, attend: bool
     ) -> dict[str, Vote]:
         _, vectors, mask, image = questions
-        rows = torch.cat([rows for rows, _ in encoded.values()], 1)
-        row_mask = torch.cat([mask for _, mask in encoded.values()], 1)
-        if image is not None:
-            rows = rows[image]
-            row_mask = row_mask[image]
+        rows = PaddedRows(*(torch.cat(parts, 1) for parts in zip(*encoded.values(), strict=True)))
         words, summary = self.question(vectors, mask)
-        output = self.branch(words, mask, summary, rows, row_mask)
+        output = self.branch(words, mask, summary, *rows.select(image))
         if not self.training:
             return {"all streams": Vote(output.logits, output.word_attention, None)}
         # The attention loss reads each stream's part of the attention.
-        parts = output.row_attention.split([mask.shape[1] for _, mask in encoded.values()], 2)
+        parts = output.row_attention.split([each.mask.shape[1] for each in encoded.values()], 2)
         logits = output.logits / len(parts)
         return {name: Vote(logits, None, part) for name, part in zip(encoded, parts, strict=True)}
 
@@ -205,6 +216,22 @@ def _row_vectors(rows: Rows, shape: StreamShape, labels: Tensor) -> Tensor:
     return torch.cat([vectors, row_numbers(rows, shape).to(vectors.dtype)], 1)
 
 
+def _log_prior(rows: Rows, recipe: Recipe) -> Tensor | None:
+    """Returns (R,), the log of the chance that each row's object is there and has its label."""
+    if not recipe.attention_prior or rows.scores is None or rows.probs is None:
+        return None
+    return (rows.scores * rows.probs).clamp(min=_LEAST_PRIOR).log()
+
+
+def _padded(vectors: Tensor, rows: Rows, recipe: Recipe) -> PaddedRows:
+    padded, mask = pad_rows(vectors, rows.counts)
+    log_prior = _log_prior(rows, recipe)
+    if log_prior is None:
+        return PaddedRows(padded, mask, padded.new_zeros(mask.shape))
+    padded_prior, _ = pad_rows(log_prior[:, None], rows.counts)
+    return PaddedRows(padded, mask, padded_prior[..., 0])
+
+
 def _in_turn(branches: Sequence[Callable[[], Any]]) -> list[Any]:
     return [branch() for branch in branches]
 
@@ -231,6 +258,7 @@ _PAPER_CPU = replace(
     rows=RowLimits(relations=64, distinct=False, categories=True, scene=True),
     attention_loss=0.5,
     identity_init=True,
+    attention_prior=True,
     epochs=6,
     learning_rate=6e-3,
 )

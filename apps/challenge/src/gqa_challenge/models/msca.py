@@ -150,6 +150,7 @@ MSCA = ReasonerSpec(
         "model.shared_encoder",
         "model.plain",
         "model.fusion",
+        "model.attention_prior",
         "optimizer.attention_loss",
         "optimizer.identity_init",
         "cuda_graphs",

@@ -4,6 +4,7 @@ import numpy as np
 from gqa_engine import step_seed
 from gqa_knowledge import Knowledge
 
+from gqa_challenge.config.recipe import Recipe
 from gqa_challenge.data.epoch_questions import EpochQuestions
 from gqa_challenge.data.image_store import ImageStore
 from gqa_challenge.data.knowledge import KNOWLEDGE
@@ -36,7 +37,22 @@ class TrainingSet:
     def _streams(self, epoch: int) -> Knowledge | None:
         source = KNOWLEDGE[self._images.config.knowledge]
         seed = step_seed(self._plan.seed, epoch, 0)
-        return source.training_streams(self._images, self._plan.train, self._tables[epoch], seed)
+        assert self._plan.recipe is not None
+        strength = error_strength(self._plan.recipe, epoch)
+        questions = self._tables[epoch]
+        return source.training_streams(self._images, self._plan.train, questions, seed, strength)
+
+
+def error_strength(recipe: Recipe, epoch: int) -> float:
+    """Returns the strength of an epoch's simulated errors. The last epoch's is always 1.
+
+    A network that meets all errors from its first step hardly learns to look a name up, because
+    many of its questions then have no answer in the graph.
+    """
+    if not recipe.error_curriculum:
+        return 1.0
+    done = (epoch + 1) / max(recipe.epochs, 1)
+    return float(np.interp(done, [0.25, 0.75], [0.0, 1.0]))
 
 
 def _epoch_tables(images: ImageStore, plan: Plan, train: QuestionTable) -> list[QuestionTable]:

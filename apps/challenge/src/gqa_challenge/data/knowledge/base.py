@@ -74,9 +74,17 @@ class KnowledgeSource:
         return None
 
     def training_streams(
-        self, images: ImageStore, splits: Sequence[str], questions: QuestionTable, seed: int
+        self,
+        images: ImageStore,
+        splits: Sequence[str],
+        questions: QuestionTable,
+        seed: int,
+        error_strength: float = 1.0,
     ) -> Knowledge | None:
-        """Returns the streams for one epoch's questions. `seed` differs between epochs."""
+        """Returns the streams for one epoch's questions.
+
+        `seed` differs between epochs. `error_strength`, from 0 to 1, is for simulated errors.
+        """
         return self.streams(images, splits, questions.image_ids)
 
     def context(self, images: ImageStore, splits: Sequence[str]) -> list[QuestionTable]:

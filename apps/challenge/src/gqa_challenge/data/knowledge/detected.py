@@ -31,8 +31,10 @@ class Detected(GraphSource):
         """Keeps the detector's probabilities and its second guesses, if the network reads them."""
         if not recipe.confidences:
             return recipe
-        rows = replace(recipe.rows, probabilities=True, min_probability=0.1, detections=24)
-        return replace(recipe, rows=rows, epochs=max(recipe.epochs // 2, 1))
+        rows = replace(
+            recipe.rows, probabilities=True, min_probability=0.1, detections=24, by_score=True
+        )
+        return replace(recipe, rows=rows, epochs=recipe.epochs * 4 // 3, error_curriculum=True)
 
     def missing(self, config: InputConfig, data: DataFolder, split: str) -> str | None:
         return _TRUE.missing(config, data, split) if is_simulated(config, [split]) else None
@@ -58,14 +60,20 @@ class Detected(GraphSource):
             yield image, simulated
 
     def training_streams(
-        self, images: ImageStore, splits: Sequence[str], questions: QuestionTable, seed: int
+        self,
+        images: ImageStore,
+        splits: Sequence[str],
+        questions: QuestionTable,
+        seed: int,
+        error_strength: float = 1.0,
     ) -> Knowledge | None:
         """Simulated graphs get new errors in each epoch."""
         ids = questions.image_ids
         if not is_simulated(images.config, splits):
             return self.streams(images, splits, ids)
         for_ids, for_graphs = tee(_true_graphs(images, splits, ids))
-        simulated = _error_model(images).simulate((graph for _, graph in for_graphs), seed=seed)
+        true = (graph for _, graph in for_graphs)
+        simulated = _error_model(images).simulate(true, seed=seed, strength=error_strength)
         pairs = zip((image for image, _ in for_ids), simulated, strict=True)
         return graph_streams(images, pairs, ids)
 

@@ -116,7 +116,12 @@ class Statistical(KnowledgeSource):
         return knowledge
 
     def training_streams(
-        self, images: ImageStore, splits: Sequence[str], questions: QuestionTable, seed: int
+        self,
+        images: ImageStore,
+        splits: Sequence[str],
+        questions: QuestionTable,
+        seed: int,
+        error_strength: float = 1.0,
     ) -> Knowledge:
         """Counts the epoch's own questions. Each is in its own knowledge, as it is in a test."""
         if images.config.counted == "all":
