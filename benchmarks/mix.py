@@ -21,7 +21,7 @@ from gqa_challenge import Ensemble, Prediction, Query, Run, Scene
 from gqa_challenge.answerers.base import Answerer
 from gqa_challenge.answerers.ensemble import EnsembleTrace
 from gqa_challenge.answerers.facts import FACTS, FactsAnswerer
-from gqa_challenge.answerers.mix import FittedWeights, LogLinearPooling
+from gqa_challenge.answerers.mix import FittedWeights, LogLinearPooling, form_features
 from gqa_challenge.answerers.mix_weights import (
     DEFAULTS_FILE,
     DefaultWeights,
@@ -156,8 +156,11 @@ def fit(run: Path, /) -> None:
     seeing = answer_all(Ensemble(trained.answerer.members, mix), images)
     members, blind_images = without_photos(trained, images)
     blind = answer_all(Ensemble(members, mix), blind_images)
+    ordinary = mix_examples(mix, seeing, ("programs", "vlm"))
+    for answers, features in (example.candidates for example in ordinary):
+        features |= form_features(answers)
     weights = DefaultWeights(
-        photo=fitted(seeing, "programs", "vlm"),
+        photo=fit_weights(("programs", "vlm"), ordinary),
         photo_and_facts=fitted(seeing, "programs", "vlm", FACTS),
         detections_and_facts=fitted(seeing, "programs", FACTS),
         facts=fitted(blind, "programs", FACTS),

@@ -33,6 +33,15 @@ def test_the_fit_finds_the_odds_of_a_feature():
     assert weights["hint"] == pytest.approx(math.log(3), abs=0.01)
 
 
+def test_a_fitted_form_of_answer_adds_its_term():
+    by_kind = {"any": {"a": 1.0, "the answer is plural": math.log(3)}}
+    mix = LogLinearPooling({"a": 1}, {"a": None}, floor=0, fitted=[FittedWeights(("a",), by_kind)])
+
+    mixed = mix.pool({"a": Prediction({"cow": 0.4, "yes": 0.3, "cows": 0.3})})
+
+    assert mixed.probabilities == pytest.approx({"cows": 9 / 16, "cow": 4 / 16, "yes": 3 / 16})
+
+
 @pytest.fixture(scope="module")
 def blind(world, cache, tmp_path_factory):
     """A run that has the other questions and no image, with its scenes and val's questions."""

@@ -21,6 +21,8 @@ from .hub import ModelPin as ModelPin
 from .hub import PretrainedModel as PretrainedModel
 from .hub import find_model as find_model
 from .hub import quiet_transformers as quiet_transformers
+from .log_linear import Choice as Choice
+from .log_linear import fit_log_linear as fit_log_linear
 from .optim import parameter_groups as parameter_groups
 from .optim import step_seed as step_seed
 from .optim import warmup_cosine as warmup_cosine

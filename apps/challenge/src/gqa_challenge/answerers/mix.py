@@ -1,14 +1,16 @@
 """How a run mixes its answerers: a log-linear model over their candidate answers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from gqa_data import open_artifact, save_artifact
+from gqa_vocab import Ontology
 
 from gqa_challenge.answerers.base import Prediction
 from gqa_challenge.answerers.ensemble import EnsembleTrace, best_first
@@ -18,6 +20,7 @@ ANY_KIND = "any"
 
 _KIND = "gqa-mix"
 _VERSION = 1
+_ontology = cache(Ontology.load)
 
 Weights = dict[str, float]  # by the name of a member or of a feature
 
@@ -79,6 +82,7 @@ class LogLinearPooling:
         weights = dict.fromkeys(members, 0.0) | self._weights(confidences, kind)
 
         answers, features = self.candidate_features(answering)
+        features |= form_features(answers)
         terms: dict[str, dict[str, float]] = {}
         scores = dict.fromkeys(answers, 0.0)
         for name, weight in weights.items():
@@ -134,6 +138,15 @@ class LogLinearPooling:
 FORMAT_2_MIX = LogLinearPooling(
     weights={"neural": 0.1, "programs": 0.9}, candidates={"neural": 20, "programs": None}
 )
+
+
+def form_features(answers: Sequence[str]) -> dict[str, list[float]]:
+    """Returns the features with which a mix corrects its members' bias toward forms of answer."""
+    singular = _ontology().singular
+    return {
+        "the answer is plural": [float(each not in ("yes", singular(each))) for each in answers],
+        "the answer is yes": [float(each == "yes") for each in answers],
+    }
 
 
 def save_mix(path: Path, mix: LogLinearPooling) -> None:

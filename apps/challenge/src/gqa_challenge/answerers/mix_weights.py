@@ -1,18 +1,12 @@
-"""The weights of a mix: those that a new run gets, and how they are fitted.
+"""The weights of a mix: those that a new run gets, and how they are fitted."""
 
-E: examples    C: candidate answers    F: features    K: kinds of question
-"""
-
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import torch
-import torch.nn.functional as F
+from gqa_engine import Choice, fit_log_linear
 from gqa_vlm import VlmConfig
-from torch import Tensor
 
 from gqa_challenge.answerers import ANSWERERS
 from gqa_challenge.answerers.facts import FACTS, can_read_facts
@@ -61,49 +55,17 @@ class MixExample(NamedTuple):
 
 
 def fit_weights(members: Sequence[str], examples: Sequence[MixExample]) -> FittedWeights:
-    """Returns the weights with the highest penalized likelihood. The problem is convex."""
-    examples = [example for example in examples if example.answer in example.candidates.answers]
-    names = sorted({*members, *(name for each in examples for name in each.candidates.features)})
-    kinds = sorted({example.kind for example in examples})
-    features, padding = _stacked(examples, names)
-    kind_ids = torch.tensor([kinds.index(example.kind) for example in examples])
-    targets = torch.tensor([each.candidates.answers.index(each.answer) for each in examples])
-    importance = torch.tensor([example.weight for example in examples])
-
-    neutral = torch.tensor([(name in members) / len(members) for name in names])
-    shared = torch.zeros(len(names), requires_grad=True)  # (F,)
-    by_kind = torch.zeros(len(kinds), len(names), requires_grad=True)  # (K, F)
-    optimizer = torch.optim.LBFGS(
-        [shared, by_kind], max_iter=_ITERATIONS, line_search_fn="strong_wolfe"
+    """Returns the weights for these members, from the examples whose answer is a candidate."""
+    choices = [
+        Choice(features, len(answers), answers.index(answer), weight, kind)
+        for (answers, features), kind, answer, weight in examples
+        if answer in answers
+    ]
+    shared, changes = fit_log_linear(
+        choices,
+        lambda name: (name in members) / len(members),
+        penalty=_PENALTY,
+        group_penalty=_KIND_PENALTY,
+        iterations=_ITERATIONS,
     )
-
-    def closure() -> Tensor:
-        weights = neutral + shared + by_kind[kind_ids]
-        logits = torch.einsum("ecf,ef->ec", features, weights) + padding
-        losses = F.cross_entropy(logits, targets, reduction="none")
-        penalty = _PENALTY * shared.square().sum() + _KIND_PENALTY * by_kind.square().sum()
-        loss = (importance @ losses + penalty / 2) / importance.sum()
-        shared.grad, by_kind.grad = torch.autograd.grad(loss, [shared, by_kind])
-        return loss.detach()
-
-    optimizer.step(closure)  # type: ignore[no-untyped-call]
-    weights = {ANY_KIND: dict(zip(names, (neutral + shared).tolist(), strict=True))}
-    for kind, changes in zip(kinds, by_kind.tolist(), strict=True):
-        weights[kind] = {
-            name: change for name, change in zip(names, changes, strict=True) if change
-        }
-    return FittedWeights(tuple(members), weights)
-
-
-def _stacked(examples: Sequence[MixExample], names: Sequence[str]) -> tuple[Tensor, Tensor]:
-    """Returns the features (E, C, F), and a mask (E, C) that is -inf where there is no answer."""
-    columns = {name: column for column, name in enumerate(names)}
-    width = max(len(example.candidates.answers) for example in examples)
-    features = torch.zeros(len(examples), width, len(names)).numpy()
-    padding = torch.full((len(examples), width), -math.inf).numpy()
-    for row, example in enumerate(examples):
-        count = len(example.candidates.answers)
-        padding[row, :count] = 0
-        for name, values in example.candidates.features.items():
-            features[row, :count, columns[name]] = values
-    return torch.from_numpy(features), torch.from_numpy(padding)
+    return FittedWeights(tuple(members), {ANY_KIND: shared, **changes})
