@@ -178,6 +178,19 @@ def test_each_epoch_draws_other_errors_and_a_repeat_the_same(network_run, cache)
     assert first != second == again
 
 
+def test_the_curriculum_starts_with_true_graphs_and_ends_with_errors(network_run):
+    run = Run.load(network_run)
+    images = run.images()
+    table = question_table(images.data.question_files("train_balanced"), images.cache)
+    recipe = replace(run.plan.recipe, epochs=4, error_curriculum=True)
+    train = TrainingSet(images, replace(run.plan, recipe=recipe), table, None)
+
+    first, last = (train.epoch(number).knowledge.streams["objects"].scores for number in (0, 3))
+
+    assert (first == 1).all()
+    assert last.mean() < 0.9
+
+
 def test_scene_graphs_alone_give_a_run_that_reads_photos(laptop, data, cache, tmp_path):
     shutil.copytree(data / "sceneGraphs", tmp_path / "data/sceneGraphs")
     run = submit(replace(laptop, data=tmp_path / "data", out=tmp_path / "run", train_images=12))

@@ -9,8 +9,9 @@ import pytest
 import torch
 from gqa_challenge import Asker, ModelOptions, OptimizerOptions, Predict, Run, predict, submit
 from gqa_challenge.answerers.base import Query
-from gqa_challenge.config.recipe import BEFORE_FORMAT_3
+from gqa_challenge.config.recipe import BEFORE_FORMAT_3, Recipe
 from gqa_challenge.data.questions import QuestionTable
+from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.engine.trainer import Trainer
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.attention_loss import target_rows
@@ -19,7 +20,7 @@ from gqa_challenge.models.dataset import Dataset
 from gqa_challenge.models.lexicon import Lexicon
 from gqa_challenge.models.loader import Rows
 from gqa_challenge.models.model import REASONERS, Model
-from gqa_challenge.models.training_set import TrainingSet
+from gqa_challenge.models.training_set import TrainingSet, error_strength
 from gqa_challenge.run.job import Job, make_environment
 from gqa_challenge.run.prepare import build_run_scenes
 from gqa_challenge.run.settings import resolve
@@ -85,6 +86,33 @@ def test_the_target_rows_are_those_with_the_most_named_labels():
     assert targets.tolist() == [[False, True, False, False], [False] * 4]
 
 
+@pytest.mark.parametrize("changes", [{}, {"plain": True}], ids=str)
+def test_the_attention_prior_favors_the_likelier_of_two_equal_rows(changes):
+    dogs = {str(score): SceneObject("dog", 0, 0, 9, 9, score=score) for score in (0.6, 0.2)}
+    limits = RowLimits(distinct=False, probabilities=True)
+    knowledge = graph_knowledge([("1", SceneGraph(10, 10, dogs))], Vocabulary.empty(), limits)
+    table = QuestionTable.of([Example("1", "1", "Is there a dog?", "yes")])
+    data = Dataset(table, Lexicon.of([table]), knowledge, None)
+
+    def attention(**settings):
+        recipe = replace(REASONERS["mac"].presets["small"], **changes, **settings)
+        predictor = Predictor(Model(Blueprint.of("mac", recipe, data)), Hardware.choose("cpu"))
+        [(_, output)] = predictor.outputs(data, attend=True)
+        return output.votes["objects"].row_attention[0, -1, :2].tolist()
+
+    assert attention() == pytest.approx([0.5, 0.5], abs=0.01)
+    assert attention(attention_prior=True) == pytest.approx([0.75, 0.25], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "strengths"), [(1, [1]), (4, [0, 0.5, 1, 1]), (8, [0, 0, 0.25, 0.5, 0.75, 1, 1, 1])]
+)
+def test_simulated_errors_grow_and_training_ends_with_all_of_them(epochs, strengths):
+    recipe = Recipe(epochs=epochs, error_curriculum=True)
+    assert [error_strength(recipe, epoch) for epoch in range(epochs)] == strengths
+    assert error_strength(Recipe(epochs=epochs), 0) == 1
+
+
 def training_set(flags, tmp_path, **changes):
     given = resolve(flags(preset="paper-cpu", **changes))
     job = Job.of(given, make_environment(given), tmp_path / "run")
@@ -107,10 +135,17 @@ def test_each_epoch_has_the_real_questions_and_new_generated_ones(flags, tmp_pat
     assert (train.epoch(1).answers() >= 0).all()
 
 
-def test_settings_of_generated_questions_are_refused_without_any(flags, tmp_path):
-    optimizer = OptimizerOptions(simple_questions=1.0)
-    with pytest.raises(RunError, match="simple-questions has no effect without --generated"):
-        submit(flags(out=tmp_path, knowledge="ground-truth", optimizer=optimizer))
+@pytest.mark.parametrize(
+    ("setting", "needed"),
+    [
+        ({"optimizer": OptimizerOptions(simple_questions=1.0)}, "--generated-questions"),
+        ({"optimizer": OptimizerOptions(error_curriculum=True)}, "--simulate"),
+        ({"model": ModelOptions(attention_prior=True)}, "--rows.probabilities"),
+    ],
+)
+def test_a_setting_for_data_that_the_run_lacks_is_refused(flags, tmp_path, setting, needed):
+    with pytest.raises(RunError, match=f"has no effect without {needed}"):
+        submit(flags(out=tmp_path, knowledge="ground-truth", **setting))
 
 
 @pytest.fixture

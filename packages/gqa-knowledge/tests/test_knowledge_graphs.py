@@ -202,6 +202,26 @@ def test_only_the_best_detections_and_the_first_types_are_read(vocabulary):
     assert graph_knowledge([("1", graph)], vocabulary, limits).labels == ["cup", "mat", "red"]
 
 
+def test_by_score_the_rows_of_unlikely_objects_are_cut_first(vocabulary):
+    graph = scene(
+        a=thing(
+            "cat", score=0.9, attribute_probs={"color": {"red": 0.5}}, edges=[("on", "c", 0.4)]
+        ),
+        b=thing(
+            "cup", score=0.2, attribute_probs={"size": {"big": 0.9}}, edges=[("on", "c", 0.19)]
+        ),
+        c=thing("mat"),
+    )
+
+    def kept(by_score):
+        limits = replace(DOUBTFUL, attributes=1, relations=1, by_score=by_score)
+        knowledge = graph_knowledge([("1", graph)], vocabulary, limits)
+        return knowledge.rows("1", "attributes") + knowledge.rows("1", "relations")
+
+    assert kept(by_score=False) == [("big", "cup"), ("cup", "on", "mat")]
+    assert kept(by_score=True) == [("red", "cat"), ("cat", "on", "mat")]
+
+
 def test_categories_are_hypernyms_on_request():
     graphs, limits = [("1", scene(a=thing("shirts")))], RowLimits(categories=True)
     assert graph_knowledge(graphs, Vocabulary.empty(), limits).labels == ["clothing", "shirts"]

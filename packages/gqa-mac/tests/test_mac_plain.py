@@ -60,6 +60,26 @@ def test_one_seed_gives_both_the_same_initial_weights(options):
     assert_close(*weights, rtol=0, atol=0)
 
 
+def test_a_log_prior_multiplies_the_first_attention_of_both():
+    asked = questions()
+    rows = torch.randn(17, 5).double()
+    prior = torch.rand(17).double()
+    padded, mask = pad_rows(rows, COUNTS)
+    padded_prior = pad_rows(prior[:, None], COUNTS)[0][..., 0]
+    plain, packed = pair()
+
+    without = plain(*asked, padded, mask)
+    expected = plain(*asked, padded, mask, padded_prior.log())
+
+    weighted = F.normalize(without.row_attention[:, 0] * padded_prior, p=1, dim=1)
+    assert_close(expected.row_attention[:, 0], weighted)
+    assert_close(packed(*asked, padded, mask, padded_prior.log()), expected)
+    image = torch.tensor([2, 2, 1, 4, 0])
+    encoded = packed.eval().encode(rows, COUNTS, log_prior=prior.log())
+    gathered = plain(*asked, padded[image], mask[image], padded_prior[image].log())
+    assert_close(packed.reason(*asked, encoded, image).logits, gathered.logits)
+
+
 def test_dropout_moves_both_by_a_like_amount():
     """Their masks differ, but a dropout that one of them lacks would change the variance."""
     branches = pair(dropout=0.15, steps=1)

@@ -18,6 +18,7 @@ from gqa_challenge.config.recipe import Preset, Recipe, detector_settings
 from gqa_challenge.data.generated import GENERATED_TRAIN, GENERATED_VAL, Generation, with_generated
 from gqa_challenge.data.inputs import InputConfig
 from gqa_challenge.data.knowledge import KNOWLEDGE
+from gqa_challenge.data.knowledge.detected import is_simulated
 from gqa_challenge.data.questions import SUBMISSION, TESTDEV
 from gqa_challenge.data.scene_set import missing_input, require_inputs
 from gqa_challenge.errors import MissingInputError, RunError
@@ -107,7 +108,7 @@ def make_plan(
         limit=flags.limit,
         init=flags.init.resolve().name if flags.init else None,
     )
-    _require_generation(flags, plan, base)
+    _require_effects(flags, plan, base)
     _require_data(plan, data)
     return replace(plan, overrides=_overrides(flags, plan, base))
 
@@ -201,16 +202,23 @@ def _generation(flags: Submit, data: DataFolder, splits: Splits, per_image: int)
     )
 
 
-def _require_generation(flags: Submit, plan: Plan, base: Recipe | None) -> None:
-    """Refuses settings for generated questions in a run that generates none."""
-    if base is None or plan.generation:
+def _require_effects(flags: Submit, plan: Plan, base: Recipe | None) -> None:
+    """Refuses settings for a kind of training data that the run does not have."""
+    if base is None or plan.recipe is None:
         return
-    for name in ("fresh_questions", "simple_questions"):
-        if getattr(flags.optimizer, name) not in (None, getattr(base, name)):
-            raise RunError(
-                f"{flag(f'optimizer.{name}')} has no effect without --generated-questions; "
-                "leave it out"
-            )
+    lacking = {}
+    if not plan.generation:
+        lacking["optimizer.fresh_questions"] = "--generated-questions"
+        lacking["optimizer.simple_questions"] = "--generated-questions"
+    if not is_simulated(plan.input, plan.train):
+        lacking["optimizer.error_curriculum"] = "--simulate"
+    if not plan.recipe.rows.probabilities:
+        lacking["model.attention_prior"] = "--rows.probabilities"
+    values = dict(flatten(flags))
+    preset_values = dict(flatten(base))
+    for name, needed in lacking.items():
+        if values.get(name) not in (None, preset_values[name.rpartition(".")[2]]):
+            raise RunError(f"{flag(name)} has no effect without {needed}; leave it out")
 
 
 def _require_data(plan: Plan, data: DataFolder) -> None:
