@@ -1,4 +1,8 @@
-"""The CUDA branches, run without a GPU. The pretend device changes its whole process."""
+"""The CUDA branches, run without a GPU. The pretend device changes its whole process.
+
+It covers training, resuming, predicting and asking with each reasoner, and the `regions` and
+`pretrained` detectors. It does not cover `torch.compile` or the devices of the backward pass.
+"""
 
 import os
 import subprocess

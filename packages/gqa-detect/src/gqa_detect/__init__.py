@@ -2,6 +2,9 @@
 
 The public names are listed in `__init__.pyi`. Each is imported on first use, so that `--help`
 does not wait for torch.
+
+Each folder imports only those before it: `data`, `modeling`, `evaluation`, `engine`, `faster_rcnn`,
+`simulation`, `pretrained` and `sources`.
 """
 
 import lazy_loader

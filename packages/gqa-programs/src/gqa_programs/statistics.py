@@ -1,4 +1,14 @@
-"""Counts over training graphs and questions: what is usual, and so what is plausible."""
+"""Counts over training graphs and questions: what is usual, and so what is plausible.
+
+They also learn what the ontology lacks:
+
+- A name joins a category if training programs refer to its objects by that category.
+- A name is a place or a room if a training program or its answer says so.
+- An object without any category takes one from its edges: what is worn is clothing.
+
+An unreadable training program is counted and treated as absent. Statistics of format 1 learn none
+of this, and keep their answers.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

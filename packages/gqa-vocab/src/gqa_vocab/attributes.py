@@ -1,4 +1,8 @@
-"""Technique 3: adjectives and other attributes; and the hypernyms of colours and materials."""
+"""Technique 3: adjectives and other attributes; and the hypernyms of colours and materials.
+
+A label is an adjective if it, or its head, has adjective synsets. WordNet gives adjectives no
+hypernyms, so colours and materials are looked up as nouns.
+"""
 
 from collections.abc import Collection
 

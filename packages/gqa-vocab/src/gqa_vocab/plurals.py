@@ -1,4 +1,8 @@
-"""Technique 1: plural object names merge into their singulars."""
+"""Technique 1: plural object names merge into their singulars.
+
+The head noun becomes singular ("tennis balls", "teeth") if the result is a known noun. Nouns such
+as "bus" and "glasses" do not change.
+"""
 
 import re
 from collections.abc import Collection

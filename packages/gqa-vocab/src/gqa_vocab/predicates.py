@@ -1,4 +1,8 @@
-"""Technique 4: spatial, interaction and other predicates."""
+"""Technique 4: spatial, interaction and other predicates.
+
+Spatial predicates are listed by their opening words. Comparisons are other. Of the rest, those that
+start with a verb are interaction.
+"""
 
 from collections.abc import Collection
 

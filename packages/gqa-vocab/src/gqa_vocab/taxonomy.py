@@ -1,4 +1,11 @@
-"""Technique 2: the labels of a list that are also true of whatever bears one of them."""
+"""Technique 2: the labels of a list that are also true of whatever bears one of them.
+
+A name takes its most frequent visible sense. A food is preferred to its plant ("banana"), an animal
+to its substance ("alligator"), and a thing to a rare person sense ("mug"). A phrase that WordNet
+lacks follows its head ("picnic table"), unless it is a likeness ("toy car") or a portion ("pizza
+slice"). Synonyms are not hypernyms of each other. Drinks are not food, and jewellery is not
+clothes.
+"""
 
 import re
 from abc import ABC, abstractmethod

@@ -2,6 +2,11 @@
 
 An image has two measures. Its pattern is how often each dimension lies above its region's mean,
 and correlates with the training images' mean pattern. Its scale is the root mean square.
+
+An image is refused if it correlates less than half as well as the worst training image, or if its
+scale lies well outside the training range. One such image in 100 is allowed, so that a blank photo
+does not stop a long run. A small change of scale is missed. Detectors of format version 1 check
+only the width.
 """
 
 from collections import defaultdict

@@ -1,4 +1,16 @@
-"""Training the Faster R-CNN, from annotated photos to its folder."""
+"""Training the Faster R-CNN, from annotated photos to its folder.
+
+The batch norms of a pretrained backbone stay frozen. The learning rate warms up and follows a
+cosine, and gradients are clipped at norm 10.
+
+- A box that leaves its photo is clipped, and dropped if no area is left. A photo without a box is
+  dropped, because in GQA such a photo is not annotated.
+- A missing photo, a non-finite box or a label out of range is an error before training starts. A
+  non-finite loss or gradient is an error too, and that step's weights are not saved.
+- A checkpoint is used only with the same photos, annotations, starting weights, settings,
+  precision, seed and code. Photos are known by their content, so each start reads them all. On a
+  CPU, a resumed training ends with the weights of an unbroken one.
+"""
 
 import itertools
 import logging

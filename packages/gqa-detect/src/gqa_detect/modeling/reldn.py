@@ -4,6 +4,23 @@ R: regions   D: feature width   W: hidden width   P: ordered pairs   C: predicat
 G: groups of predicates that have members
 
 A group is a softmax over its predicates and "none", whose logit is fixed at zero.
+
+It differs from the authors' GQA models in these ways:
+
+- Pairs that do not overlap count, because left and right mostly join such pairs.
+- Left and right have a fourth softmax. GQA computes them from the boxes, so they should not
+  compete with "near" or "behind".
+- Beside their 28 box features, the spatial module reads how the boxes overlap, the result of GQA's
+  left/right rule, and both names. The rule has sharp bounds, and most pairs of names are too rare
+  for a table.
+- The groups share the modules, over fixed features, so that all folds train in one pass. Theirs
+  have a model and a trained backbone each.
+- Object features have no union box, because there is no photo.
+- Frequency tables are sparse and smoothed, have a learned weight for each label, and leave out the
+  batch in training. Otherwise a pair of names that was seen once would give its own label away.
+- Sampled pairs are weighted back to their true share, so that scores compare between images.
+- At prediction, a predicate's odds grow with its rarity, because the likeliest predicate is nearly
+  always a vague one such as "on".
 """
 
 from typing import NamedTuple
