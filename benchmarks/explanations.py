@@ -12,7 +12,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ import msgspec
 import tyro
 from gqa_challenge import Asker, Ensemble, Run
 from gqa_challenge.answerers.mix import LogLinearPooling
+from gqa_challenge.answerers.vlm import VlmAnswerer
 from gqa_challenge.data.questions import question_table
 from gqa_challenge.data.scene_set import answerable, load_scene
 from gqa_challenge.run.predictions import predict_table
@@ -70,13 +71,22 @@ def main(
         images: Check only this many of the split's images.
     """
     with log_to_stderr():
-        tally = check_split(Asker(Run.load(run), cache), split, data, images)
+        tally = check_split(Asker(never_declining(Run.load(run)), cache), split, data, images)
     for name, count in tally.checked.items():
         failed = tally.failed.get(name, [])
         examples = f", such as {', '.join(failed[:5])}" if failed else ""
         gap = f"largest gap {tally.largest[name]:.1e}"
         print(f"{name}: {count:,} questions, {gap}, {len(failed):,} wrong{examples}")
     sys.exit(bool(tally.failed))
+
+
+def never_declining(run: Run) -> Run:
+    """Turns off the search for false premises, which changes no sum and reads each photo again."""
+    vlm = run.answerers.get("vlm")
+    if not isinstance(vlm, VlmAnswerer):
+        return run
+    vlm = VlmAnswerer(replace(vlm.config, presence_threshold=0), run.environment, vlm.pin)
+    return replace(run, answerers=run.answerers | {"vlm": vlm})
 
 
 def check_split(
