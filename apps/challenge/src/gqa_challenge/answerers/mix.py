@@ -143,10 +143,11 @@ FORMAT_2_MIX = LogLinearPooling(
 def form_features(answers: Sequence[str]) -> dict[str, list[float]]:
     """Returns the features with which a mix corrects its members' bias toward forms of answer."""
     singular = _ontology().singular
-    return {
+    features = {
         "the answer is plural": [float(each not in ("yes", singular(each))) for each in answers],
         "the answer is yes": [float(each == "yes") for each in answers],
     }
+    return {name: values for name, values in features.items() if any(values)}
 
 
 def save_mix(path: Path, mix: LogLinearPooling) -> None:
