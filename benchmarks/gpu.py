@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 import tyro
 from gqa_challenge import REASONERS, Recipe
+from gqa_challenge.engine.cuda_graphs import can_record
 from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.engine.trainer import Schedule, Trainer
 from gqa_challenge.models.dataset import Dataset
@@ -22,7 +23,8 @@ from workload import Workload, measure
 
 _NO_DROPOUT = ("dropout", "word_dropout", "question_dropout", "region_dropout")
 _STEPS = 6  # CUDA graphs are replayed from the third step on
-_LOGIT_ERROR, _LOSS_ERROR, _AGREEMENT = 0.1, 0.05, 0.9
+_LOGIT_ERROR = 0.1
+_LOSS_ERROR = 0.05
 
 
 def logits(model: Model, data: Dataset, hardware: Hardware) -> Tensor:
@@ -47,19 +49,11 @@ def check(
     model, data = workload.build(reasoner, still)
     expected = logits(model, data, exact)
     logit_error = float((logits(model, data, hardware) - expected).std() / expected.std())
-    replayed = True
-    if cuda_graphs:
-        answers = Predictor(model, hardware, 64, cuda_graphs=True).answers(data)
-        replayed = (answers == Predictor(model, hardware, 64).answers(data)).mean() > _AGREEMENT
     theirs = losses(model, data, exact, cuda_graphs=False)
     ours = losses(workload.build(reasoner, still)[0], data, hardware, cuda_graphs)
     # As a share of the loss's fall, so that a path which learns nothing fails.
     loss_error = float((ours - theirs).abs().max() / (theirs[0] - theirs[-1]).abs())
-    return (
-        logit_error,
-        loss_error,
-        replayed and logit_error < _LOGIT_ERROR and loss_error < _LOSS_ERROR,
-    )
+    return logit_error, loss_error, logit_error < _LOGIT_ERROR and loss_error < _LOSS_ERROR
 
 
 def main(
@@ -85,7 +79,7 @@ def main(
             paper = spec.presets["paper"]
             recipe = replace(paper, batch_size=batch, dim=dim or paper.dim)
             for path, (hardware, graphs) in paths.items():
-                if graphs and reasoner != "mac":
+                if graphs and not can_record(workload.build(reasoner, recipe)[0]):
                     continue
                 logit_error, loss_error, right = check(workload, reasoner, recipe, hardware, graphs)
                 if measured := torch.cuda.is_initialized():  # type: ignore[no-untyped-call]

@@ -81,20 +81,20 @@ class Rates:
 
 
 def measure(
-    model: Model, data: Dataset, hardware: Hardware, seconds: float, cuda_graphs: bool = False
+    model: Model, data: Dataset, hardware: Hardware, seconds: float, cuda_graphs: bool = True
 ) -> Rates:
     recipe = model.blueprint.recipe
     trainer = Trainer(model, hardware, cuda_graphs)
     trained = len(data) // 2  # since training is several times slower than prediction
     loader, schedule = trainer.loader(data), Schedule(recipe, trained, 0)
     train = per_second(lambda: trainer.train_one_epoch(loader, schedule), hardware, seconds)
-    predictor = Predictor(trainer.ema_model, hardware, cuda_graphs=cuda_graphs)
+    predictor = Predictor(trainer.ema_model, hardware)
     predict = per_second(lambda: predictor.answers(data), hardware, seconds)
     return Rates(trained * train, len(data) * predict)
 
 
 def per_second(work: Callable[[], object], hardware: Hardware, seconds: float) -> float:
-    """Calls a second, after enough calls to compile kernels and record graphs."""
+    """Calls a second, after enough calls to build kernels and record graphs."""
     for _ in range(3 if hardware.is_cuda else 1):
         work()
     hardware.synchronize()

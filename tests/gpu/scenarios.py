@@ -1,7 +1,8 @@
-"""Whole runs on the pretend GPU. `test_pretend_gpu.py` runs them in a process of their own."""
+"""Whole runs on a real or a pretend GPU. `test_gpu.py` runs them in a process of their own."""
 
 import gc
 import weakref
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import MagicMock, patch
 
@@ -15,16 +16,20 @@ from gqa_challenge.models.model import Model
 from gqa_data import DataFolder, read_predictions, read_questions
 from gqa_engine import Hardware
 from gqa_toy import ToySettings, write_world
+from gqa_vlm import Vlm, VlmConfig
 from pretend_device import pretend_cuda
 
 REASONERS = ["mac", "msca", "graph"]
+REAL = torch.cuda.is_available()
+
+pretend_only = pytest.mark.skipif(REAL, reason="it needs the pretend GPU")
 
 
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
     root = tmp_path_factory.mktemp("gpu")
     write_world(root / "world", ToySettings(images=10))
-    quick = {"epochs": 2, "batch_size": 100, "test": "val_balanced"}
+    quick = {"epochs": 2, "batch_size": 100, "test": "val_balanced", "cuda_graphs": REAL}
     return Submit(data=root / "world", cache=root / "cache", **quick)
 
 
@@ -37,7 +42,7 @@ def runs(flags):
 
 @pytest.fixture
 def card():
-    with pretend_cuda() as card:
+    with nullcontext() if REAL else pretend_cuda() as card:
         yield card
 
 
@@ -61,7 +66,7 @@ def train_resume_predict_and_ask(flags, out):
     asker = Asker(run, flags.cache)
     reply = asker.ask(asker.image(question.image_id), question.question)
 
-    assert run.manifest.hardware == ("Pretend GPU, bfloat16",)
+    assert run.manifest.hardware == (str(Hardware.choose("cuda")),)
     assert read_predictions(out / "again.json") == read_predictions(out / "submission.json")
     assert read_predictions(out / "again.json")[question.id] in [a.text for a in reply.answers]
     return asker
@@ -81,6 +86,7 @@ def test_every_answerer_runs_with_the_pretrained_detector(
         **{
             name: getattr(flags, name) for name in ("data", "cache", "epochs", "batch_size", "test")
         },
+        cuda_graphs=REAL,
         answerers=("neural", "programs", "vlm"),
         reasoner="graph",
         simulate=True,
@@ -98,6 +104,19 @@ def test_every_answerer_runs_with_the_pretrained_detector(
     assert asker.photo(next((flags.data / "images").iterdir())).graph.objects
 
 
+@pytest.mark.parametrize("model", ["tiny_blip", "tiny_chat_model"])
+def test_a_vlm_scores_as_on_the_cpu(flags, card, request, model):
+    config = VlmConfig(model=str(request.getfixturevalue(model)))
+    photo = next((flags.data / "images").iterdir())
+    scores = []
+    for device in "cpu", "cuda":
+        vlm = Vlm(config, Hardware.choose(device, "float32"))
+        [row] = vlm.encode(photo).score(["Is it red or blue?"], [["red", "blue", "dark red"]])
+        scores.append(row)
+    assert scores[1] == pytest.approx(scores[0], abs=0.02)
+
+
+@pretend_only
 def test_a_seeded_fault_is_caught(flags, card, tmp_path):
     forward = Model.forward
 
@@ -109,10 +128,11 @@ def test_a_seeded_fault_is_caught(flags, card, tmp_path):
         submit(replace(flags, knowledge="none", out=tmp_path))
 
 
+@pretend_only
 @pytest.mark.parametrize(("reasoner", "most"), [("mac", 0), ("msca", 0), ("graph", 2)])
 def test_a_training_step_seldom_makes_the_host_wait(flags, runs, card, reasoner, most):
     run, data = load(runs[reasoner], flags, "train_balanced")
-    trainer = Trainer(Model(run.model.blueprint), Hardware.choose())
+    trainer = Trainer(Model(run.model.blueprint), Hardware.choose(), cuda_graphs=False)
     for batch in trainer.loader(data)(Schedule(trainer.recipe, len(data), 0).batches(0)):
         card.syncs.clear()
         loss = trainer.train_step(batch, 1e-3)
@@ -135,7 +155,8 @@ def test_prediction_fits_the_free_memory_and_outlives_a_wrong_estimate(flags, ru
 
     predictor.model.register_forward_pre_hook(allocate)
     limit = len(data)
-    with patch.object(torch.cuda, "mem_get_info", lambda _: (2e7, 8e9)):
+    little = {"mem_get_info": lambda _: (2e7, 8e9), "memory_reserved": torch.cuda.memory_allocated}
+    with patch.multiple(torch.cuda, **little):
         assert (predictor.answers(data) == expected).all()
     assert max(sizes) <= len(data) / 2
 
@@ -144,23 +165,19 @@ def test_prediction_fits_the_free_memory_and_outlives_a_wrong_estimate(flags, ru
     assert sizes[0] == len(data)
 
 
-def test_a_dead_trainer_or_predictor_frees_its_cuda_graphs_at_once(flags, runs, card):
-    run, data = load(runs["mac"], flags, "val_balanced")
-    graphs = dict.fromkeys(("graph_pool_handle", "Stream", "CUDAGraph", "graph"), MagicMock())
-    Trainer(
-        Model(run.model.blueprint), run.environment.hardware
-    )  # lazy imports keep their caller's frames
+@pretend_only
+def test_a_dead_trainer_frees_its_cuda_graphs_at_once(flags, runs, card):
+    run, _ = load(runs["mac"], flags, "val_balanced")
+    blueprint, hardware = run.model.blueprint, run.environment.hardware
+    Trainer(Model(blueprint), hardware, False)  # lazy imports keep their caller's frames
     gc.collect()
     gc.disable()
     try:
-        with patch.multiple(torch.cuda, **graphs), patch.object(torch.nn.Module, "compile"):
-            predictor = Predictor(run.model, run.environment.hardware, cuda_graphs=True)
-            predictor.answers(data)
-            trainer = Trainer(
-                Model(run.model.blueprint), run.environment.hardware, cuda_graphs=True
-            )
-        runners = [weakref.ref(runner) for runner in (predictor.runner, trainer._runner)]
-        del predictor, trainer
-        assert [runner() for runner in runners] == [None, None]
+        graphs = dict.fromkeys(("graph_pool_handle", "Stream"), MagicMock())
+        with patch.multiple(torch.cuda, **graphs):
+            trainer = Trainer(Model(blueprint), hardware)
+        runner = weakref.ref(trainer._runner)
+        del trainer
+        assert runner() is None
     finally:
         gc.enable()

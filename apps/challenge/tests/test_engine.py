@@ -1,13 +1,14 @@
 """The training loop's values, and that the fast path computes what the plain one does."""
 
 import math
+import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from gqa_challenge import ModelOptions, Recipe, Run, submit
-from gqa_challenge.engine.cuda_graphs import ShapeBuckets
+from gqa_challenge.engine.cuda_graphs import ShapeBuckets, _keep_saved
 from gqa_challenge.engine.predictor import Predictor
 from gqa_challenge.engine.trainer import Schedule, Trainer, TrainState
 from gqa_challenge.models.model import Model
@@ -40,15 +41,19 @@ def with_recipe(run, **changes):
     return Model(replace(blueprint, recipe=replace(blueprint.recipe, **changes)))
 
 
+@pytest.mark.parametrize("reasoner", ["mac", "msca"])
 @pytest.mark.parametrize("training", [False, True])
-def test_shared_rows_padding_and_batch_mates_change_no_logit(run, data, training):
+def test_shared_rows_padding_and_batch_mates_change_no_logit(run, data, training, reasoner):
+    model = run.model
+    if reasoner != "mac":
+        model = Model(replace(model.blueprint, reasoner=reasoner))
     questions = np.random.default_rng(0).permutation(len(data))[:40]
-    loader = run.model.loader(data, FLOAT32, training=training)
-    padded = replace(loader, pad=ShapeBuckets(data, 40, shared=not training))
+    loader = model.loader(data, FLOAT32, training=training)
+    padded = replace(loader, pad=ShapeBuckets(data, 40)) if training else loader
 
-    (together,) = (run.model(batch).logits for batch in padded([questions]))
+    (together,) = (model(batch).logits for batch in padded([questions]))
 
-    alone = torch.cat([run.model(batch).logits for batch in loader(questions[:, None])])
+    alone = torch.cat([model(batch).logits for batch in loader(questions[:, None])])
     assert_close(together, alone, atol=1e-4, rtol=0)
 
 
@@ -75,26 +80,33 @@ def test_bfloat16_agrees_with_float32(run, data):
 
 
 @needs_gpu
-def test_replayed_graphs_predict_what_eager_steps_do(run, data):
-    predictor = Predictor(run.model, Hardware.choose("cuda"), 16, cuda_graphs=True)
-    answers = [predictor.answers(data) for _ in range(3)][-1]
-    assert predictor.runner.graphs
-    assert (answers == logits(run.model, data, FLOAT32, 256).argmax(1).numpy()).mean() > 0.97
-
-
-@needs_gpu
-def test_replayed_graphs_train_as_eager_steps_do(run, data):
+@pytest.mark.parametrize("reasoner", ["mac", "msca"])
+def test_replayed_graphs_train_as_eager_steps_do(run, data, reasoner):
+    recipe = replace(run.model.blueprint.recipe, dim=64, batch_size=32)
+    blueprint = replace(run.model.blueprint, reasoner=reasoner, recipe=recipe)
     curves = []
-    for precision, cuda_graphs in ("auto", True), ("float32", False):
+    for cuda_graphs in False, True:
         torch.manual_seed(0)
-        model = with_recipe(run, dim=64, dropout=0, word_dropout=0, batch_size=32)
-        trainer = Trainer(model, Hardware.choose("cuda", precision), cuda_graphs)
+        trainer = Trainer(Model(blueprint), Hardware.choose("cuda", "float32"), cuda_graphs)
         plan = Schedule(trainer.recipe, len(data), 0).batches(0)
-        curves.append(
-            [float(trainer.train_step(b, 1e-3)) for b in trainer.loader(data)([*plan] * 2)]
-        )
-    assert curves[1][-1] < curves[1][0]
-    assert curves[0] == pytest.approx(curves[1], rel=0.05)
+        batches = trainer.loader(data)([*plan] * 4)
+        curves.append([float(trainer.train_step(batch, 1e-3)) for batch in batches])
+    assert trainer._runner.recordings
+    assert curves[0][-1] < curves[0][0]
+    assert curves[1] == pytest.approx(curves[0], rel=0.01)
+
+
+def test_a_recording_frees_no_saved_tensor_before_it_ends():
+    """Otherwise a branch's stream reuses its memory while another stream still reads it."""
+    weight = torch.ones(3, requires_grad=True)
+    with _keep_saved():
+        saved = weight.exp()
+        memory = weakref.ref(saved.untyped_storage())
+        loss = saved.sum()
+        del saved
+        loss.backward()
+        assert memory() is not None
+    assert memory() is None
 
 
 def test_processes_split_each_global_batch_between_them(monkeypatch):

@@ -135,6 +135,20 @@ def test_each_epoch_has_the_real_questions_and_new_generated_ones(flags, tmp_pat
     assert (train.epoch(1).answers() >= 0).all()
 
 
+def test_workers_generate_the_same_epochs_as_one_process(flags, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("gqa_challenge.data.epoch_questions._LEAST_FOR_WORKERS", 0)
+    caplog.set_level("INFO")
+    digests = []
+    for threads in 1, 2:
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        cache = tmp_path / str(threads)
+        _, train = training_set(flags, tmp_path, knowledge="ground-truth", cache=cache)
+        digests.append([train.epoch(number).questions.digest() for number in (0, 1)])
+
+    assert digests[0] == digests[1]
+    assert caplog.text.count("2 epochs in 2 processes") == 1
+
+
 @pytest.mark.parametrize(
     ("setting", "needed"),
     [

@@ -16,7 +16,7 @@ from gqa_challenge import Run, Study, run_study
 SCRIPT = """
 import os, signal, sys, time
 from gqa_challenge.errors import RunError
-from gqa_challenge.study.parallel import call_in_workers
+from gqa_challenge.parallel import call_in_workers
 from gqa_data import command
 
 def work(item):
@@ -27,7 +27,7 @@ def work(item):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 with command("gqa"):
-    call_in_workers(work, sys.argv[1:], 2, {})
+    call_in_workers(work, sys.argv[1:], 2, {}, advice="")
 """
 
 

@@ -108,7 +108,7 @@ def test_train_says_when_it_repeats_and_replaces_with_overwrite(
 
 def test_a_log_file_gets_progress_lines_and_json_gets_none(world, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sys.modules["gqa_engine.reporting"], "LOG_SECONDS", 0)
-    assert not run("train", "--data", world.root, "--out", tmp_path, "--epochs", 1)
+    assert not run("train", "--data", world.root, "--out", tmp_path, "--epochs=1", "--device=cpu")
     log = capsys.readouterr().err
     assert "Training regions detectors on 48 images" in log
     assert "Training heads: 2 of 4" in log

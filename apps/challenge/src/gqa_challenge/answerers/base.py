@@ -94,7 +94,7 @@ class Environment:
 
     hardware: Hardware
     cache: Cache
-    cuda_graphs: bool = False
+    cuda_graphs: bool = True
     reasoner: Factory | None = None  # builds a network of the user's own
 
 

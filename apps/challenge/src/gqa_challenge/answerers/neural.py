@@ -64,7 +64,7 @@ class NeuralAnswerer:
     def __init__(self, model: Model, environment: Environment) -> None:
         self.model = model
         self.lexicon = model.blueprint.lexicon
-        self._predictor = Predictor(model, environment.hardware, None, environment.cuda_graphs)
+        self._predictor = Predictor(model, environment.hardware)
 
     def answer(
         self, queries: Iterable[Query], *, top: int | None = 1, explain: bool = False
@@ -104,8 +104,8 @@ class NeuralAnswerer:
 
     def _predict(self, data: Dataset, top: int | None) -> dict[int, Prediction]:
         predictions: dict[int, Prediction] = {}
-        for questions, logits in self._predictor.logits(data):
-            ranked = map(Prediction, self._rank(logits, top))
+        for questions, output in self._predictor.outputs(data):
+            ranked = map(Prediction, self._rank(output.logits, top))
             predictions.update(zip(questions.tolist(), ranked, strict=True))
         return predictions
 

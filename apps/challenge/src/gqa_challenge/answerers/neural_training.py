@@ -29,7 +29,7 @@ class NeuralSpec(AnswererSpec):
     uses = frozenset[Need]({"streams", "regions"})
     settings = (
         *("reasoner", "epochs", "batch_size", "learning_rate", "boxes", "glove", "threshold"),
-        *("regions", "tensorboard", "cuda_graphs", "model", "optimizer", "rows"),
+        *("regions", "tensorboard", "model", "optimizer", "rows"),
     )
     files = (MODEL,)
     code = (models, engine)

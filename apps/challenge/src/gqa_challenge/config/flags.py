@@ -60,8 +60,8 @@ class Runtime:
     """cpu, cuda or cuda:N."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is bfloat16 where the hardware has it."""
-    cuda_graphs: Switch = False
-    """Compile MAC's steps, replay them as CUDA graphs and keep regions on the GPU. Untested."""
+    cuda_graphs: bool = True
+    """On one GPU, replay training steps as CUDA graphs, and keep the regions there if they fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The training questions of each epoch, where generated ones are drawn anew."""
 
+import copy
 import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from gqa_programs import Generator, Statistics
 from gqa_challenge.data import questions as questions_code
 from gqa_challenge.data.generated import graphs_of
 from gqa_challenge.data.questions import QuestionTable
+from gqa_challenge.parallel import call_in_workers
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,8 @@ SIMPLE_TYPES = {
     "verifyAttr": 3,
     "relVerify": 2,
 }
+_ENTRY = "epoch.safetensors"
+_LEAST_FOR_WORKERS = 20_000  # questions an epoch; fewer are generated before a process has started
 
 
 class EpochQuestions:
@@ -62,18 +66,37 @@ class EpochQuestions:
         self._limit = limit
         self._images = frozenset(train.image_ids)
 
+    def tables(self, epochs: int, workers: int) -> list[QuestionTable]:
+        """Returns each epoch's questions, which up to `workers` processes generate."""
+        fresh = range(0 if self._simple_per_image else 1, epochs) if self._per_image else ()
+        paths = {epoch: self._cache.path(_ENTRY, self._inputs(epoch)) for epoch in fresh}
+        missing = [epoch for epoch, path in paths.items() if not path.exists()]
+        workers = min(workers, len(missing))
+        if workers > 1 and len(self._train) >= _LEAST_FOR_WORKERS:
+            logger.info("Generating questions for %d epochs in %d processes", len(missing), workers)
+            sent = copy.copy(self)
+            sent._cache = Cache(self._cache.root)  # without this process's locks
+            variables = {"OMP_NUM_THREADS": "1", "TQDM_DISABLE": "1"}
+            advice = "repeat with OMP_NUM_THREADS=1"
+            call_in_workers(sent._store, missing, workers, variables, advice=advice)
+        return list(map(self.table, range(epochs)))
+
     def table(self, epoch: int) -> QuestionTable:
         if self._per_image is None:
             epoch = 0
         if epoch == 0 and not self._simple_per_image:
             return self._train
+        return QuestionTable.load(self._store(epoch))
+
+    def _store(self, epoch: int) -> Path:
+        return self._cache.entry(
+            _ENTRY, self._inputs(epoch), lambda out: self._make(epoch).save(out)
+        )
+
+    def _inputs(self, epoch: int) -> object:
         settings = epoch, self._per_image, self._simple_per_image, self._seed, self._limit
         code = sys.modules[__name__], questions_code, gqa_programs, gqa_vocab
-        inputs = self._train_digest, self._files, settings, code
-        path = self._cache.entry(
-            "epoch.safetensors", inputs, lambda out: self._make(epoch).save(out)
-        )
-        return QuestionTable.load(path)
+        return self._train_digest, self._files, settings, code
 
     def _make(self, epoch: int) -> QuestionTable:
         logger.info("Generating questions for epoch %d", epoch + 1)

@@ -4,16 +4,14 @@ import copy
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
 from gqa_engine import Hardware, all_reduce, get_rank, get_world_size
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from gqa_challenge.data.questions import Indices
-from gqa_challenge.engine.cuda_graphs import CudaGraphRunner, ShapeBuckets, can_record
 from gqa_challenge.errors import RunError
 from gqa_challenge.models.dataset import REGIONS, Dataset
 from gqa_challenge.models.loader import Batch, Loader
@@ -30,34 +28,22 @@ _BYTES_PER_PAIR = 16
 class Predictor:
     """Holds its own copy of the model, with parameters cast once and not at every batch."""
 
-    def __init__(
-        self,
-        model: Model,
-        hardware: Hardware,
-        batch_size: int | None = None,
-        cuda_graphs: bool = False,
-    ) -> None:
+    def __init__(self, model: Model, hardware: Hardware, batch_size: int | None = None) -> None:
         self.model = copy.deepcopy(model).to(hardware.device).eval().requires_grad_(False)
         self.hardware = hardware
         self.batch_size = batch_size or (_GPU_BATCH_SIZE if hardware.is_cuda else _CPU_BATCH_SIZE)
         for module in self.model.modules():
             if hardware.bfloat16 and isinstance(module, nn.Linear):
                 module.bfloat16()
-        self.runner = CudaGraphRunner(self.model) if cuda_graphs and can_record(model) else None
-        self._buckets: ShapeBuckets | None = None  # from the first data set, so that shapes recur
 
     def answers(self, data: Dataset) -> Indices:
         """Returns each question's answer id. Every process takes a share, and gets all answers."""
         share = self._chunks(data)[get_rank() :: get_world_size()]
-        best = [logits.argmax(1) for _, logits in self._logits(data, share)]
+        best = [output.logits.argmax(1) for _, output in self._outputs(data, share, attend=False)]
         answers = torch.zeros(len(data), dtype=torch.int64)
         if share:
             answers[torch.from_numpy(np.concatenate(share))] = torch.cat(best).cpu()
         return all_reduce(answers).numpy()
-
-    def logits(self, data: Dataset) -> Iterator[tuple[Indices, Tensor]]:
-        """Yields each batch's question indices and logits, which last until the next batch."""
-        return self._logits(data, self._chunks(data))
 
     def outputs(self, data: Dataset, attend: bool = False) -> Iterator[tuple[Indices, ModelOutput]]:
         """Yields each batch's question indices, and every branch's logits and attention."""
@@ -67,16 +53,6 @@ class Predictor:
         """Cuts the questions into batches, alike in every process. An image's lie together."""
         order = data.questions.image.argsort(kind="stable")
         return np.split(order, range(self.batch_size, len(order), self.batch_size))
-
-    def _logits(self, data: Dataset, chunks: list[Indices]) -> Iterator[tuple[Indices, Tensor]]:
-        if self.runner is None:
-            for questions, output in self._outputs(data, chunks, attend=False):
-                yield questions, output.logits
-            return
-        self._buckets = self._buckets or ShapeBuckets(data, self.batch_size, shared=True)
-        loader = replace(self._loader(data), pad=self._buckets)
-        for questions, batch in zip(chunks, loader(chunks), strict=True):
-            yield questions, self.runner(lambda batch: self._forward(batch).logits, batch)
 
     def _outputs(
         self, data: Dataset, chunks: list[Indices], attend: bool

@@ -93,7 +93,7 @@ class Schedule:
 
 
 class Trainer:
-    def __init__(self, model: Model, hardware: Hardware, cuda_graphs: bool = False) -> None:
+    def __init__(self, model: Model, hardware: Hardware, cuda_graphs: bool = True) -> None:
         self.recipe, self.hardware, self.state = model.blueprint.recipe, hardware, TrainState()
         self.ema_model = copy.deepcopy(model).to(hardware.device).requires_grad_(False)
         self.model = model.to(hardware.device).train()
@@ -104,8 +104,7 @@ class Trainer:
         if get_world_size() > 1:  # CUDA graphs would leave out DDP's hooks
             skips = not can_record(model)  # a step of fixed shape uses every parameter
             self._network = DistributedDataParallel(model, find_unused_parameters=skips)
-        elif cuda_graphs and can_record(model):
-            model.reasoner.compile_steps()  # type: ignore[attr-defined]
+        elif cuda_graphs and hardware.is_cuda and can_record(model):
             self._runner = CudaGraphRunner(model)
         self._learning_rate = torch.tensor(self.recipe.learning_rate, device=hardware.device)
         settings: dict[str, Any] = {
@@ -160,7 +159,7 @@ class Trainer:
             self.train_one_epoch(self.loader(epoch_data(epoch)), schedule, checkpoint)
 
     def validate(self, val: Dataset) -> Accuracy:
-        predictor = Predictor(self.ema_model, self.hardware, cuda_graphs=bool(self._runner))
+        predictor = Predictor(self.ema_model, self.hardware)
         return val.questions.accuracy(predictor.answers(val) == val.answers())
 
     def _log_epoch(self, epoch: int, accuracy: Accuracy, val_name: str) -> None:

@@ -4,7 +4,7 @@ Dimensions: B questions, S words, P steps, N rows of one image, L labels, W word
 V words known, e word vector width.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, Self
@@ -95,6 +95,10 @@ class Reasoner(Protocol):
       that are computed there need not be read back from a GPU.
     - `extra_loss(scenes, questions, answers)` gives a scalar that training adds to the loss.
       Answers reach a reasoner there, and never in `reason`.
+
+    If the shapes of a batch and the integers of its extras fix all of a reasoner's shapes, and it
+    never waits for the GPU, it can be recorded as a CUDA graph. It says so with an attribute
+    `run_branches = run_in_turn`, through which it runs its independent branches.
     """
 
     def encode(self, scenes: Scenes) -> Any:
@@ -118,6 +122,10 @@ class ReasonerSpec:
     needs: frozenset[Need] = frozenset()  # what the source of knowledge must provide
     reads_regions: bool = True  # by default, where the data has region features
     code: tuple[ModuleType, ...] = ()  # the packages that it is built from
+
+
+def run_in_turn(branches: Sequence[Callable[[], Any]]) -> list[Any]:
+    return [branch() for branch in branches]
 
 
 def row_numbers(rows: Rows, shape: StreamShape) -> Tensor:

@@ -150,7 +150,6 @@ GRAPH = ReasonerSpec(
         "model.confidences",
         "optimizer.attention_loss",
         "optimizer.identity_init",
-        "cuda_graphs",
         "boxes",
     ),
     needs=frozenset({"graph streams"}),

@@ -66,10 +66,15 @@ class Batch(NamedTuple):
 
 
 class PaddedSizes(NamedTuple):
-    images: int
     words: int
+    labels: int
     rows: dict[str, int]  # by stream, for every image's rows
     question_rows: dict[str, int]  # by stream, for every question's rows
+    longest: dict[str, int]  # by stream, for one image's rows
+
+
+def next_power_of_two(size: int) -> int:
+    return 1 << max(size - 1, 0).bit_length()
 
 
 def round_up(size: float, step: int) -> int:
@@ -124,7 +129,9 @@ class Loader:
         counts = {name: each[images] for name, each in data.counts.items()}
         rows = {name: packed_size(each) for name, each in counts.items()}
         asked = rows if image is None else {n: packed_size(c[image]) for n, c in counts.items()}
-        sizes = self.pad(PaddedSizes(len(images), max(int(lengths.max()), 1), rows, asked))
+        longest = {name: next_power_of_two(int(each.max())) for name, each in counts.items()}
+        most_words = max(int(lengths.max()), 1)
+        sizes = self.pad(PaddedSizes(most_words, len(data.label_words), rows, asked, longest))
 
         words = np.zeros((len(questions), sizes.words), np.int64)
         mask = np.arange(sizes.words) < lengths[:, None]
@@ -134,11 +141,11 @@ class Loader:
             columns = self._columns(name, images, each, sizes.rows[name])
             streams[name] = Rows(
                 columns.pop("labels"),
-                _pad(each, sizes.images),
+                torch.from_numpy(each.astype(np.int64)),
                 columns.pop("objects", None),
                 columns.pop("boxes").flatten(1) if "boxes" in columns else None,
                 sizes.question_rows[name],
-                longest=1 << max(int(each.max()) - 1, 0).bit_length(),
+                longest=sizes.longest[name],
                 **columns,
             )
         batch = Batch(
@@ -146,7 +153,7 @@ class Loader:
             torch.from_numpy(lengths),
             None if image is None else torch.from_numpy(image),
             answers,
-            torch.from_numpy(data.label_words),
+            pad_to(data.label_words, sizes.labels),
             streams,
             {},
         )
@@ -165,13 +172,13 @@ class Loader:
         if name != REGIONS and data.knowledge is not None:
             columns = data.knowledge.streams[name].columns
             wanted = [key for key in columns if self.boxes or key not in ("objects", "boxes")]
-            return {key: _pad(columns[key].take(index, 0), size) for key in wanted}
-        found = {"labels": _pad(index[:, None], size)}
+            return {key: pad_to(columns[key].take(index, 0), size) for key in wanted}
+        found = {"labels": pad_to(index[:, None], size)}
         if name == REGIONS:
             assert data.regions is not None
             stored = data.stored[images][counts > 0]
             if self.boxes:
-                found["boxes"] = _pad(data.regions.gather_boxes(stored), size)
+                found["boxes"] = pad_to(data.regions.gather_boxes(stored), size)
             if self.resident is None:
                 pin = self.hardware.is_cuda
                 features = torch.empty(size, data.regions.dim, dtype=torch.half, pin_memory=pin)
@@ -200,7 +207,7 @@ def _ranges(starts: Indices, counts: Indices) -> Indices:
     return shifts + np.arange(len(shifts))
 
 
-def _pad(values: NDArray[Any], size: int) -> Tensor:
+def pad_to(values: NDArray[Any], size: int) -> Tensor:
     dtype = np.int64 if values.dtype.kind in "iu" else values.dtype
     padded = np.zeros((size, *values.shape[1:]), dtype)
     padded[: len(values)] = values

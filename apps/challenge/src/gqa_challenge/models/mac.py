@@ -1,9 +1,8 @@
 """The paper's reasoner: one independent MAC branch for each stream."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import gqa_mac
 import torch
@@ -30,6 +29,7 @@ from gqa_challenge.models.base import (
     StreamShape,
     Vote,
     row_numbers,
+    run_in_turn,
 )
 from gqa_challenge.models.loader import Rows
 
@@ -82,7 +82,7 @@ class _LateFusion(nn.Module):
 class MacReasoner(_LateFusion):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        self.run_branches: Callable[[Sequence[Callable[[], Any]]], list[Any]] = _in_turn
+        self.run_branches = run_in_turn
 
     def encode(self, scenes: Scenes) -> EncodedStreams:
         def encode(name: str, rows: Rows) -> tuple[Encoded, Rows]:
@@ -111,14 +111,6 @@ class MacReasoner(_LateFusion):
 
         jobs = [partial(vote, name) for name in encoded]
         return dict(zip(encoded, self.run_branches(jobs), strict=True))
-
-    def compile_steps(self) -> None:
-        """Fuses the read unit's many passes over the rows.
-
-        A reasoner that has this method keeps to fixed shapes, so a CUDA graph can record it.
-        """
-        for name in self.branches:
-            self._branch(name).read.compile(dynamic=True)
 
     def _branch(self, name: str) -> MacBranch:
         return cast(MacBranch, self.branches[name])
@@ -232,10 +224,6 @@ def _padded(vectors: Tensor, rows: Rows, recipe: Recipe) -> PaddedRows:
     return PaddedRows(padded, mask, padded_prior[..., 0])
 
 
-def _in_turn(branches: Sequence[Callable[[], Any]]) -> list[Any]:
-    return [branch() for branch in branches]
-
-
 def _build(blueprint: Blueprint) -> MacReasoner | PlainMacReasoner | EarlyFusionMac:
     if blueprint.recipe.fusion == "early":
         return EarlyFusionMac(blueprint)
@@ -259,7 +247,6 @@ _PAPER_CPU = replace(
     attention_loss=0.5,
     identity_init=True,
     attention_prior=True,
-    epochs=6,
     learning_rate=6e-3,
 )
 MAC = ReasonerSpec(

@@ -1,7 +1,9 @@
 """The questions and the streams of each epoch of training."""
 
 import numpy as np
-from gqa_engine import step_seed
+import torch
+from gqa_data import DataFolder
+from gqa_engine import Cache, step_seed
 from gqa_knowledge import Knowledge
 
 from gqa_challenge.config.recipe import Recipe
@@ -22,7 +24,10 @@ class TrainingSet:
     ) -> None:
         self._images = images
         self._plan = plan
-        self._tables = _epoch_tables(images, plan, train)
+        assert plan.recipe is not None
+        # All epochs at once, since the lexicon must hold all of their answers.
+        epochs = max(plan.recipe.epochs, 1)
+        self._tables = epoch_tables(images.data, images.cache, plan, train, epochs)
         self._regions = images.regions(train.image_ids)
         knowledge = self._streams(0)
         lexicon = Lexicon.of(self._tables, _labels(knowledge, train.image_ids))
@@ -55,23 +60,24 @@ def error_strength(recipe: Recipe, epoch: int) -> float:
     return float(np.interp(done, [0.25, 0.75], [0.0, 1.0]))
 
 
-def _epoch_tables(images: ImageStore, plan: Plan, train: QuestionTable) -> list[QuestionTable]:
-    """Returns every epoch's questions at once, since the lexicon must hold all of their answers."""
+def epoch_tables(
+    data: DataFolder, cache: Cache, plan: Plan, train: QuestionTable, epochs: int
+) -> list[QuestionTable]:
+    """Returns the questions of the first `epochs` epochs."""
     recipe = plan.recipe
     assert recipe is not None
-    epochs = max(recipe.epochs, 1)
     if plan.generation is None:
         return [train] * epochs
     questions = EpochQuestions(
         train,
-        list(plan.train_graphs(images.data).values()),
-        images.cache,
+        list(plan.train_graphs(data).values()),
+        cache,
         per_image=plan.generation.per_image if recipe.fresh_questions else None,
         simple_per_image=round(plan.generation.per_image * recipe.simple_questions),
         seed=plan.seed,
         limit=plan.limit,
     )
-    return list(map(questions.table, range(epochs)))
+    return questions.tables(epochs, workers=torch.get_num_threads())
 
 
 def _labels(knowledge: Knowledge | None, image_ids: list[str]) -> list[str]:

@@ -46,8 +46,6 @@ class Tables(NamedTuple):
 
 def make_environment(flags: Runtime, reasoner: Factory | None = None) -> Environment:
     hardware = Hardware.choose(flags.device, flags.precision)
-    if flags.cuda_graphs and not hardware.is_cuda:
-        raise RunError("--cuda-graphs needs a GPU")
     return Environment(hardware, Cache(flags.cache), flags.cuda_graphs, reasoner)
 
 

@@ -10,6 +10,7 @@ from gqa_challenge.config.flags import Submit
 from gqa_challenge.data.knowledge import KNOWLEDGE
 from gqa_challenge.engine.trainer import Schedule
 from gqa_challenge.models.storage import MODEL, load_model
+from gqa_challenge.models.training_set import epoch_tables
 from gqa_challenge.plan import Plan
 from gqa_challenge.run.job import Job
 from gqa_challenge.run.settings import without_unused
@@ -37,7 +38,7 @@ def training_budget(job: Job) -> Budget | None:
     """Returns the size and the training of the run's network, or None if it has no network."""
     if job.plan.recipe is None:
         return None
-    train = job.tables.train
+    [train] = epoch_tables(job.data, job.cache, job.plan, job.tables.train, epochs=1)
     ids = train.ids() if job.plan.generation else []
     generated = sum(question_id.startswith("generated-") for question_id in ids)
     parameters = None
@@ -48,7 +49,7 @@ def training_budget(job: Job) -> Budget | None:
         real_questions=len(train) - generated,
         generated_questions=generated,
         epochs=job.plan.recipe.epochs,
-        steps=_steps(job),
+        steps=Schedule(job.plan.recipe, len(train), job.plan.seed).steps,
     )
 
 
@@ -83,6 +84,7 @@ def control_flags(mac: Submit, other: Job) -> Submit:
         boxes=recipe.boxes,
         rows=_without_probabilities(recipe.rows),
         model=replace(mac.model, streams=recipe.streams, text_encoder=recipe.text_encoder),
+        optimizer=replace(mac.optimizer, simple_questions=recipe.simple_questions),
         generated_questions=generation.per_image if generation else 0,
         epochs=recipe.epochs,
         batch_size=recipe.batch_size,
@@ -95,13 +97,10 @@ def _conditions(job: Job) -> object:
     inputs = network_inputs(job.plan)
     if inputs and inputs.rows:
         inputs = replace(inputs, rows=_without_probabilities(inputs.rows))
-    assert job.plan.recipe is not None
-    return inputs, len(job.tables.train), job.plan.recipe.epochs, _steps(job)
-
-
-def _steps(job: Job) -> int:
-    assert job.plan.recipe is not None
-    return Schedule(job.plan.recipe, len(job.tables.train), job.plan.seed).steps
+    recipe = job.plan.recipe
+    assert recipe is not None
+    questions = len(job.tables.train), recipe.simple_questions
+    return inputs, questions, recipe.epochs, recipe.batch_size
 
 
 def _without_probabilities(rows: RowLimits) -> RowLimits:

@@ -18,9 +18,9 @@ from gqa_challenge.config.options import flatten, with_values
 from gqa_challenge.errors import RunError
 from gqa_challenge.models import lexicon
 from gqa_challenge.models.model import REASONERS
+from gqa_challenge.parallel import call_in_workers
 from gqa_challenge.run.job import Job
 from gqa_challenge.study.grid import BASELINES, MAC
-from gqa_challenge.study.parallel import call_in_workers
 from gqa_challenge.study.planning import StudyPlan
 
 logger = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def _train_in_parallel(runs: Sequence[tuple[str, Submit]], workers: int) -> None
     train = partial(_train_in_worker, verbose=logger.isEnabledFor(logging.INFO))
     # The groups of options are classes made at run time, which another process would not know.
     items = [(title, dict(flatten(flags))) for title, flags in runs]
-    call_in_workers(train, items, workers, variables)
+    call_in_workers(train, items, workers, variables, advice="repeat with --jobs 1")
 
 
 def _train_in_worker(item: tuple[str, dict[str, object]], verbose: bool) -> None:

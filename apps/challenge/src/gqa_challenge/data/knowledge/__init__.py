@@ -21,7 +21,7 @@ class Blind(KnowledgeSource):
     def adjust(self, recipe: Recipe, preset: Preset) -> Recipe:
         """With no image to overfit it learns for longer, and a weak baseline flatters the rest."""
         if preset == "paper-cpu":  # no simple question can be answered without the image
-            return replace(recipe, simple_questions=0.0, epochs=3, weight_decay=0.1)
+            return replace(recipe, simple_questions=0.0, epochs=3, batch_size=128, weight_decay=0.1)
         if preset != "small":
             return recipe
         return replace(recipe, epochs=2 * recipe.epochs, weight_decay=0.1)

@@ -34,7 +34,7 @@ class Detected(GraphSource):
         rows = replace(
             recipe.rows, probabilities=True, min_probability=0.1, detections=24, by_score=True
         )
-        return replace(recipe, rows=rows, epochs=recipe.epochs * 4 // 3, error_curriculum=True)
+        return replace(recipe, rows=rows, error_curriculum=True)
 
     def missing(self, config: InputConfig, data: DataFolder, split: str) -> str | None:
         return _TRUE.missing(config, data, split) if is_simulated(config, [split]) else None

@@ -56,10 +56,8 @@ class Statistical(KnowledgeSource):
         return replace(config, counted="all" if _has_all_files(data, splits) else "balanced")
 
     def adjust(self, recipe: Recipe, preset: Preset) -> Recipe:
-        """Leaves out simple questions, which no test split has, and shortens the larger epochs."""
-        if preset != "paper-cpu":
-            return recipe
-        return replace(recipe, simple_questions=0.0, epochs=max(recipe.epochs // 3, 1))
+        """Leaves out simple questions, which would be counted and which no test split has."""
+        return replace(recipe, simple_questions=0.0)
 
     def generated_questions(
         self, data: DataFolder, train: Sequence[str], test: str, usual: int

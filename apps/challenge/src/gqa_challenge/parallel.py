@@ -20,11 +20,16 @@ T = TypeVar("T")
 
 
 def call_in_workers(
-    function: Callable[[T], object], items: Sequence[T], workers: int, variables: Mapping[str, str]
+    function: Callable[[T], object],
+    items: Sequence[T],
+    workers: int,
+    variables: Mapping[str, str],
+    *,
+    advice: str,
 ) -> None:
     """Calls `function` with each item. The first failure is raised here, and stops all workers.
 
-    `variables` are added to the workers' environment.
+    `variables` are added to the workers' environment. `advice` says how to use fewer workers.
     """
     workers_end, parents_end = Pipe(duplex=False)
     pool = ProcessPoolExecutor(
@@ -35,9 +40,7 @@ def call_in_workers(
             for future in as_completed([pool.submit(function, item) for item in items]):
                 future.result()
         except BrokenExecutor:
-            raise RunError(
-                "a training process died; if memory ran out, repeat with --jobs 1"
-            ) from None
+            raise RunError(f"a training process died; if memory ran out, {advice}") from None
         finally:
             pool.shutdown(kill_workers=True)
 
