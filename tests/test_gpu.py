@@ -1,7 +1,7 @@
 """The CUDA branches, on the machine's GPU or else on a pretend one, which changes its process.
 
 They cover training, resuming, predicting and asking with each reasoner, and the `regions` and
-`pretrained` detectors. The pretend GPU covers neither `torch.compile` nor the backward pass.
+`pretrained` detectors. The pretend GPU covers neither CUDA graphs nor the backward pass.
 """
 
 import os

@@ -11,7 +11,7 @@ fused-optimizer layouts, and cuDNN LSTM's eval-mode backward.
 
 It needs PyTorch's CUDA build, and a process of its own (private calls replace the device guard).
 Only the calling thread can create card tensors, and backward runs without device checks.
-Not covered: real kernels, pinned memory, streams, CUDA graphs, torch.compile, NCCL.
+Not covered: real kernels, pinned memory, streams, CUDA graphs, NCCL.
 Made against PyTorch 2.14.1.
 """
 
