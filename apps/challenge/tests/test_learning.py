@@ -1,6 +1,7 @@
 """That the paper's reasoners learn to look a name up, and the parts of training that teach it."""
 
 import json
+import math
 import random
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from gqa_challenge.models.training_set import TrainingSet, error_strength
 from gqa_challenge.run.job import Job, make_environment
 from gqa_challenge.run.prepare import build_run_scenes
 from gqa_challenge.run.settings import resolve
+from gqa_challenge.study.controls import training_budget
 from gqa_data import Example, SceneGraph, SceneObject
 from gqa_engine import Hardware
 from gqa_knowledge import RowLimits, graph_knowledge
@@ -133,6 +135,16 @@ def test_each_epoch_has_the_real_questions_and_new_generated_ones(flags, tmp_pat
     assert len(asked(first, generated=True) & asked(second, generated=True)) < 24
     assert {each.image_id for each in second}.isdisjoint(job.tables.val.image_ids)
     assert (train.epoch(1).answers() >= 0).all()
+
+
+def test_a_study_counts_the_simple_questions_in_a_runs_steps(flags, tmp_path):
+    job, train = training_set(flags, tmp_path, knowledge="ground-truth")
+    questions = len(train.epoch(0))
+
+    budget = training_budget(job)
+
+    assert budget.real_questions + budget.generated_questions == questions > len(job.tables.train)
+    assert budget.steps == 2 * math.ceil(questions / 64)
 
 
 def test_workers_generate_the_same_epochs_as_one_process(flags, tmp_path, monkeypatch, caplog):
