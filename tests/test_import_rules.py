@@ -63,6 +63,7 @@ def test_detectron2_is_imported_in_one_place():
 # A part of the app may import its own files, and the parts before it.
 APP_ORDER = [
     "errors",
+    "parallel",
     "config",
     "data",
     "plan",

@@ -22,6 +22,7 @@ from pretend_device import pretend_cuda
 REASONERS = ["mac", "msca", "graph"]
 REAL = torch.cuda.is_available()
 
+real_only = pytest.mark.skipif(not REAL, reason="the pretend GPU lacks what transformers calls")
 pretend_only = pytest.mark.skipif(REAL, reason="it needs the pretend GPU")
 
 
@@ -104,7 +105,7 @@ def test_every_answerer_runs_with_the_pretrained_detector(
     assert asker.photo(next((flags.data / "images").iterdir())).graph.objects
 
 
-@pytest.mark.parametrize("model", ["tiny_blip", "tiny_chat_model"])
+@pytest.mark.parametrize("model", ["tiny_blip", pytest.param("tiny_chat_model", marks=real_only)])
 def test_a_vlm_scores_as_on_the_cpu(flags, card, request, model):
     config = VlmConfig(model=str(request.getfixturevalue(model)))
     photo = next((flags.data / "images").iterdir())

@@ -27,7 +27,7 @@ def work(item):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 with command("gqa"):
-    call_in_workers(work, sys.argv[1:], 2, {}, advice="")
+    call_in_workers(work, sys.argv[1:], 2, {}, advice="repeat with --jobs 1")
 """
 
 
